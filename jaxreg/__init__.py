@@ -1,0 +1,47 @@
+"""Linear and polynomial regression on JAX."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxreg import core as core
+    from jaxreg import plots as plots
+    from jaxreg import sklearn as sklearn
+    from jaxreg.errors import FitWarning as FitWarning
+    from jaxreg.errors import InputError as InputError
+    from jaxreg.fitting import fit as fit
+    from jaxreg.fitting import sweep as sweep
+    from jaxreg.gradcheck import GradientReport as GradientReport
+    from jaxreg.gradcheck import assert_gradient as assert_gradient
+    from jaxreg.gradcheck import check_gradient as check_gradient
+    from jaxreg.results import Fit as Fit
+    from jaxreg.results import Sweep as Sweep
+    from jaxreg.results import load as load
+    from jaxreg.scaler import Scaler as Scaler
+    from jaxreg.scaler import fit_scaler as fit_scaler
+    from jaxreg.solving import solve as solve
+
+# Names load on first use, so that `jaxreg --help` does not wait for JAX.
+_EXPORTS = {
+    "errors": ("FitWarning", "InputError"),
+    "fitting": ("fit", "sweep"),
+    "gradcheck": ("GradientReport", "assert_gradient", "check_gradient"),
+    "results": ("Fit", "Sweep", "load"),
+    "scaler": ("Scaler", "fit_scaler"),
+    "solving": ("solve",),
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("core", "plots", "sklearn"):
+        return import_module(f"jaxreg.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jaxreg' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"jaxreg.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "core", "plots", "sklearn"]
