@@ -1,0 +1,60 @@
+"""Name the shape of an error."""
+
+import numpy as np
+
+from .layout import Layout
+
+
+def describe(layout: Layout, index: int, found: np.ndarray, truth: np.ndarray, margin: np.ndarray) -> str:
+    """`truth` is NaN where it is unknown, and is good to ± `margin` elsewhere."""
+    block = layout.block_of(index)
+    if not np.isfinite(found[index]):
+        return (
+            f"{'NaN' if np.isnan(found[index]) else 'infinite'} at {layout.locate(index)}; the usual causes"
+            " are the untaken branch of a `where`, and a norm or sqrt at zero"
+        )
+    known = np.isfinite(truth) & np.isfinite(found)
+
+    def explained_by(model: np.ndarray, span: slice, looseness: float = 1.0) -> bool:
+        close = np.abs(found[span] - model) <= looseness * margin[span] + 1e-6 * np.abs(model - truth[span])
+        return bool((close | ~known[span] | np.isnan(model)).all())
+
+    if not found[block.span].any():
+        return (
+            f"{block.name()} is left at zero, though the function depends on it; is it behind stop_gradient?"
+        )
+    square = len(block.shape) == 2 and block.shape[0] == block.shape[1]
+    if square and np.isfinite(truth[block.span]).all():
+        transposed = truth[block.span].reshape(block.shape).T.ravel()
+        if explained_by(transposed, block.span, 10):
+            return f"{block.name()} is transposed"
+    factor, excess = found[index] / truth[index], found[index] - truth[index]
+    scopes = (("the gradient", slice(None)), (block.name(), block.span))
+    for name, span in scopes:
+        if np.isfinite(factor) and explained_by(factor * truth[span], span, 10 * max(1, abs(factor))):
+            return f"{name} {_name_factor(factor, margin[index] / abs(truth[index]))}"
+    rate = excess / layout.point[index]
+    for name, span in scopes:
+        several = np.count_nonzero(layout.point[span][known[span]]) > 1
+        if several and np.isfinite(rate) and explained_by(truth[span] + rate * layout.point[span], span, 10):
+            return f"{name} is off by {rate:.4g} times the parameters, as if a penalty were missing or extra"
+    share = f" ({100 * excess / truth[index]:+.3g}%)" if abs(truth[index]) > margin[index] else ""
+    return f"{layout.locate(index)} is off by {excess:.4g}{share}"
+
+
+def _name_factor(factor: float, spread: float) -> str:
+    def near(candidate: float) -> bool:
+        return abs(factor - candidate) <= abs(factor) * min(spread + 1e-12, 1e-3)
+
+    if near(-1):
+        return "has the wrong sign"
+    text = f"is {factor:.9g} times the true value"
+    if abs(round(factor)) > 1 and near(round(factor)):
+        return f"is too large by a factor of {round(factor)}"
+    if factor and abs(round(1 / factor)) > 1 and near(1 / round(1 / factor)):
+        return f"is too small by a factor of {round(1 / factor)}"
+    if 0.5 < factor < 2 and factor != 1:
+        m = round(max(factor, 1) / abs(factor - 1))
+        if m > 1 and near(m / (m - 1) if factor > 1 else (m - 1) / m):
+            return f"{text}, which is {'m/(m − 1)' if factor > 1 else '(m − 1)/m'} for m = {m}"
+    return text
