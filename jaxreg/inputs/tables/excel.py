@@ -1,0 +1,51 @@
+"""One sheet of an Excel or OpenDocument workbook."""
+
+from collections.abc import Generator
+from pathlib import Path
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from jaxreg.errors import InputError
+from jaxreg.inputs.tables.cells import Spelling
+from jaxreg.inputs.tables.layout import Row, RowSource, take_top
+from jaxreg.inputs.tables.source import ReadOptions
+
+
+class Sheet(RowSource):
+    def __init__(self, path: Path, label: str, options: ReadOptions) -> None:
+        self.spelling = Spelling(options.decimal, options.na_values)
+        try:
+            with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+                self.sheet = workbook.get_sheet_by_name(_pick_sheet(workbook, label, options.sheet))
+        except CalamineError as error:
+            advice = "if it is a zip archive of text files, unpack it"
+            raise InputError(f"{label} cannot be read as a workbook ({error}); {advice}") from None
+        super().__init__(label, take_top(self.rows()), self.spelling, options.header)
+
+    def rows(self) -> Generator[Row]:
+        top, _ = self.sheet.start or (0, 0)
+        for line, values in enumerate(self.sheet.to_python(), top + 1):
+            row = [self.spelling.write(value) for value in values]
+            if any(map(str.strip, row)):
+                yield line, row
+
+    def fraction_read(self, line: int) -> float:
+        return line / (self.sheet.total_height + 1)
+
+
+def _pick_sheet(workbook: CalamineWorkbook, label: str, wanted: str | int | None) -> str:
+    names = workbook.sheet_names
+    if wanted is None:
+        filled = [name for name in names if workbook.get_sheet_by_name(name).height]
+        if len(filled) > 1:
+            raise InputError(
+                f"{label} has data in sheets {', '.join(map(repr, filled))}; pick one with --sheet"
+            )
+        return (filled or names)[0]
+    for name in names:
+        if isinstance(wanted, str) and name.strip().casefold() == wanted.strip().casefold():
+            return name
+    if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    choices = f"{', '.join(map(repr, names))}, or a position counted from 1"
+    raise InputError(f"{label} has no sheet {wanted!r}; --sheet takes {choices}")

@@ -1,0 +1,82 @@
+"""DuckDB's parallel scan of a large delimited file. Nothing is guessed and no bad row is passed over."""
+
+import glob
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import duckdb
+import pyarrow as pa
+
+from jaxreg.inputs.tables.arrow import from_arrow
+from jaxreg.inputs.tables.cells import BOOLEANS
+from jaxreg.inputs.tables.layout import TOTALS
+from jaxreg.inputs.tables.source import BLOCK_CELLS, Block
+
+if TYPE_CHECKING:
+    from jaxreg.inputs.tables.delimited import Delimited
+
+SETTINGS: dict = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "temp_directory": "",
+    "threads": min(os.cpu_count() or 1, 8),  # each one holds buffers
+}
+BUFFER_BYTES = 4_000_000  # the default, 32 MB, takes three times the memory and is slower
+
+
+class Irregular(Exception):
+    """The rows not yet delivered need a closer look."""
+
+
+def scan(file: "Delimited", places: Sequence[int], numbers: frozenset[int]) -> Iterator[Block]:
+    width, first = len(file.names), file.first_rows[0]
+    # DuckDB would refuse true and false as numbers.
+    numbers -= {
+        j for row in file.first_rows for j, cell in enumerate(row) if cell.strip().lower() in BOOLEANS
+    }
+    row_bytes = sum(len(file.sep.join(row)) + 1 for row in file.first_rows) / len(file.first_rows)
+    expected_rows = file.size * (2.5 if file.compressor else 1) / row_bytes
+    text_cost = 10 * len(set(places) - numbers)
+    batch_rows = max(1, min(BLOCK_CELLS // max(len(places) + text_cost, 1), 500_000))
+    selected = ", ".join(f"c{place}" for place in places) or "1"
+    query = f"SELECT {selected} FROM {_read_csv(file, numbers, sorted(file.spelling.missing))}"
+    try:
+        with duckdb.connect(config=SETTINGS) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            # The two parsers must agree on where the data starts and how it splits.
+            found = connection.sql(f"FROM {_read_csv(file, frozenset(), [''])} LIMIT 1").fetchall()
+            if [(cell or "").strip() for row in found for cell in row] != [c.strip() for c in first[:width]]:
+                raise Irregular
+            rows = 0
+            for batch in connection.sql(f"{query} WHERE {_regular(width, numbers)}").to_arrow_reader(
+                batch_rows
+            ):
+                rows += batch.num_rows
+                columns = [from_arrow(array, file.spelling) for array in batch.columns[: len(places)]]
+                yield Block(columns, batch.num_rows, min(rows / expected_rows, 0.99))
+    except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
+        raise Irregular from error
+
+
+def _quote(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _read_csv(file: "Delimited", numbers: frozenset[int], missing: list[str]) -> str:
+    types = ", ".join(f"c{j}: '{'DOUBLE' if j in numbers else 'VARCHAR'}'" for j in range(len(file.names)))
+    return f"""read_csv({_quote(glob.escape(str(file.path.absolute())))}, columns = {{{types}}},
+        auto_detect = false, hive_partitioning = false, strict_mode = true, header = false,
+        skip = {file.top[file.start][0] - 1}, delim = {_quote(file.sep)}, quote = '"', escape = '"',
+        decimal_separator = '{file.spelling.decimal}', nullstr = [{", ".join(map(_quote, missing))}],
+        compression = '{file.compressor or "none"}', buffer_size = {BUFFER_BYTES})"""
+
+
+def _regular(width: int, numbers: frozenset[int]) -> str:
+    """A test that fails the query on a row that may be empty or a total, and passes every other."""
+    total = "false" if 0 in numbers else f"c0 IN ({', '.join(map(_quote, TOTALS))})"
+    has_number = f"c{min(numbers)} IS NOT NULL" if numbers else "false"
+    cells = ", ".join(f"c{place}" for place in range(width))
+    return f"""CASE WHEN {total} THEN error('total') WHEN {has_number} THEN true
+        WHEN regexp_matches(concat({cells}), '[!-~\\pL]') THEN true ELSE error('empty') END"""
