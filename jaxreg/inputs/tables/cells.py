@@ -33,7 +33,7 @@ Cells = np.ndarray | Text  # an array is float64 or datetime64
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip()
 
 
 class Spelling:
@@ -49,7 +49,10 @@ class Spelling:
         self.missing_numbers = []
         for word in na_values:
             with suppress(ValueError):
-                self.missing_numbers.append(float(word.replace(",", self.decimal).replace(",", ".")))
+                number = float(word.replace(self.decimal, "."))
+                self.missing_numbers.append(number)
+                if not number.is_integer():  # as a float32 column holds it
+                    self.missing_numbers.append(float(np.float32(number)))
 
     def number(self, cell: str) -> float:
         """NaN if missing. Raises ValueError for anything but a number."""
@@ -62,14 +65,16 @@ class Spelling:
             raise ValueError(cell)
         return float(cell.replace(self.decimal, ".").replace("−", "-"))
 
-    def numbers(self, cells: Sequence[str]) -> np.ndarray | None:
-        """A short cut for cells that are all plain numbers, or all true or false."""
-        if self.decimal == ".":
-            with suppress(ValueError):
-                return np.fromiter(map(float, cells), float, len(cells))
-        with suppress(KeyError):
-            words = (cell.strip() for cell in cells)
-            return np.fromiter((math.nan if w in self.missing else BOOLEANS[w.lower()] for w in words), float)
+    def plain_numbers(self, cells: Sequence[str]) -> np.ndarray | None:
+        """A short cut for cells that are all plain numbers or missing."""
+        if self.decimal == ",":
+            if "." in "".join(cells):
+                return None
+            cells = [cell.replace(",", ".") for cell in cells]
+        with suppress(ValueError):
+            return np.fromiter(map(float, cells), float, len(cells))
+        with suppress(ValueError):
+            return np.array([math.nan if cell in self.missing else float(cell) for cell in cells])
         return None
 
     def is_missing(self, cell: str) -> bool:

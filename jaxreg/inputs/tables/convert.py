@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
 from jaxreg.errors import InputError
 from jaxreg.inputs.tables import dates
-from jaxreg.inputs.tables.cells import QUANTITY, Cells, Text, tidy
+from jaxreg.inputs.tables.cells import BOOLEANS, QUANTITY, Cells, Text, tidy
+from jaxreg.inputs.tables.kinds import tally
 from jaxreg.inputs.tables.source import Block, Column, Source
 
 
@@ -28,7 +30,7 @@ class Converter:
     def __call__(self, cells: Cells, block: Block, rows_before: int) -> np.ndarray:
         kind = self.column.kind
         if isinstance(cells, Text):
-            if kind == "number" and (numbers := self.spelling.numbers(cells.values)) is not None:
+            if kind == "number" and (numbers := self.spelling.plain_numbers(cells.values)) is not None:
                 return cells.spread(self.spelling.masked(numbers))
         elif kind == "number" and cells.dtype.kind == "f":
             return self.spelling.masked(cells)
@@ -37,7 +39,7 @@ class Converter:
 
         text = self.spelling.text(cells)
         rules: dict[str, Callable[[str], float]] = {"date": self._days, "category": self._level}
-        rule = rules.get(kind, self.spelling.number)
+        rule = rules.get(kind, self._number)
         converted, faults = {}, {}
         for value in set(text.values):
             try:
@@ -52,14 +54,29 @@ class Converter:
             value = text.values[row if text.codes is None else text.codes[row]]
             line = f" (line {block.lines[row]})" if block.lines else ""
             where = f"{self.source.label}, column {self.column.name!r}, row {rows_before + row + 1}{line}"
-            raise InputError(f"{where}: {tidy(value)[:80]!r} {self._advice(tidy(value), faults[value])}")
+            advice = self._advice(tidy(value), faults[value])
+            if rows_before + row == 0 and block.lines and not self.source.named:
+                advice += "; if that row holds the names, pass --header"
+            raise InputError(f"{where}: {tidy(value)[:80]!r} {advice}")
         return text.spread(np.fromiter(map(converted.__getitem__, text.values), float))
 
+    @cached_property
+    def _holds_booleans(self) -> bool:
+        """Among numbers, "true" is a stray word like any other."""
+        return all(
+            value.lower() in BOOLEANS for value in tally(self.source.head([self.place])[0], self.spelling)
+        )
+
+    def _number(self, cell: str) -> float:
+        if cell.lower() in BOOLEANS and self._holds_booleans:
+            return BOOLEANS[cell.lower()]
+        return self.spelling.number(cell)
+
     def _value(self, cell: str) -> float | None:
-        with suppress(ValueError):
-            plain = self.spelling.numbers([cell])
-            return self.spelling.number(cell) if plain is None else float(plain[0])
-        return None
+        try:
+            return self.spelling.number(cell)
+        except ValueError:
+            return BOOLEANS.get(cell.lower())
 
     def _level(self, cell: str) -> float:
         if cell in self.levels:

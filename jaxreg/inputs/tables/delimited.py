@@ -18,19 +18,20 @@ from itertools import chain, islice
 from pathlib import Path
 
 from jaxreg.errors import InputError
-from jaxreg.inputs.tables.cells import Spelling
+from jaxreg.inputs.tables.cells import MISSING, Spelling
 from jaxreg.inputs.tables.layout import Row, RowSource, common_width, take_top
 from jaxreg.inputs.tables.source import Block, ReadOptions
 
 LARGE_BYTES = 2_000_000
-COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\xfd7zXZ": "lzma"}
+COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ": "lzma"}
 SPACES = " "  # as a separator, any run of spaces and tabs
 SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": SPACES, "whitespace": SPACES, "\\s+": SPACES}
 NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
 
 
 class Delimited(RowSource):
-    def __init__(self, path: Path, label: str, magic: bytes, options: ReadOptions) -> None:
+    def __init__(self, path: Path, label: str, magic: bytes, options: ReadOptions, file_count: int) -> None:
+        self.file_count = file_count  # the files of a glob share the cost of importing DuckDB
         self.path, self.label, self.size, self.position = path, label, path.stat().st_size, 0
         self.compressor = next((name for mark, name in COMPRESSORS.items() if magic.startswith(mark)), None)
         try:
@@ -52,7 +53,7 @@ class Delimited(RowSource):
 
     def blocks(self, places: Sequence[int], numbers: frozenset[int] = frozenset()) -> Iterator[Block]:
         rows_before = 0
-        large = self.size * (4 if self.compressor else 1) >= LARGE_BYTES
+        large = self.size * (4 if self.compressor else 1) * min(self.file_count, 8) >= LARGE_BYTES
         plain = self.encoding in ("utf-8", "utf-8-sig") and self.compressor in (None, "gzip")
         if large and plain and self.sep != SPACES and self.first_rows:
             from jaxreg.inputs.tables.scan import Irregular, scan
@@ -116,14 +117,16 @@ def _find_separator(lines: list[str]) -> str:
         if not rows or (width := common_width(rows)) < 2:
             return (0,)
         regular = [row for row in rows if len(row) == width]
-        cells = [cell for row in regular[len(regular) // 2 :] for cell in row[:100] if cell.strip()]
+        cells = [c for row in regular[len(regular) // 2 :] for c in row[:100] if c.strip() not in MISSING]
         share = sum(bool(NUMBER.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
-        if sep == SPACES and share < 1:  # text has spaces in it anyway, so any other separator comes first
-            return (1.5 if share else -1,)
-        return (2 if share else 1, len(regular), share)
+        if sep == SPACES and not share:
+            return (0,)
+        # Text has spaces in it anyway, so they give way to any other separator that yields numbers.
+        doubtful = sep == SPACES and share < 1 and re.search(r"[\t;|]|\D,|,\D", "".join(lines))
+        return (2 if share and not doubtful else 1, len(regular), share)
 
     best = max(";\t,|" + SPACES, key=merit)
-    return best if merit(best) > (0,) else ";" if any("," in line for line in lines[1:]) else ","
+    return best if merit(best) > (0,) else ","
 
 
 def _find_decimal(label: str, top: list[Row], sep: str) -> str:

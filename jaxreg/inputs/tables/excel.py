@@ -1,9 +1,10 @@
 """One sheet of an Excel or OpenDocument workbook."""
 
 from collections.abc import Generator
+from functools import partial
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from jaxreg.errors import InputError
 from jaxreg.inputs.tables.cells import Spelling
@@ -16,7 +17,7 @@ class Sheet(RowSource):
         self.spelling = Spelling(options.decimal, options.na_values)
         try:
             with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-                self.sheet = workbook.get_sheet_by_name(_pick_sheet(workbook, label, options.sheet))
+                self.sheet = _pick_sheet(workbook, label, options.sheet)
         except CalamineError as error:
             advice = "if it is a zip archive of text files, unpack it"
             raise InputError(f"{label} cannot be read as a workbook ({error}); {advice}") from None
@@ -33,19 +34,20 @@ class Sheet(RowSource):
         return line / (self.sheet.total_height + 1)
 
 
-def _pick_sheet(workbook: CalamineWorkbook, label: str, wanted: str | int | None) -> str:
-    names = workbook.sheet_names
+def _pick_sheet(workbook: CalamineWorkbook, label: str, wanted: str | int | None) -> CalamineSheet:
+    names, load = workbook.sheet_names, partial(workbook.get_sheet_by_name, load_merged_cells=False)
     if wanted is None:
-        filled = [name for name in names if workbook.get_sheet_by_name(name).height]
+        filled = [sheet for sheet in map(load, names) if sheet.height]
         if len(filled) > 1:
-            raise InputError(
-                f"{label} has data in sheets {', '.join(map(repr, filled))}; pick one with --sheet"
-            )
-        return (filled or names)[0]
+            listed = ", ".join(repr(sheet.name) for sheet in filled)
+            raise InputError(f"{label} has data in sheets {listed}; pick one with --sheet")
+        if not filled:
+            raise InputError(f"{label} is empty")
+        return filled[0]
     for name in names:
         if isinstance(wanted, str) and name.strip().casefold() == wanted.strip().casefold():
-            return name
+            return load(name)
     if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
-        return names[int(wanted) - 1]
+        return load(names[int(wanted) - 1])
     choices = f"{', '.join(map(repr, names))}, or a position counted from 1"
     raise InputError(f"{label} has no sheet {wanted!r}; --sheet takes {choices}")

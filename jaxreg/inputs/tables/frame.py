@@ -7,7 +7,7 @@ import pandas as pd
 
 from jaxreg.errors import InputError
 from jaxreg.inputs.tables.cells import Cells, Spelling, Text
-from jaxreg.inputs.tables.source import BLOCK_CELLS, HEAD_ROWS, Block, ReadOptions, Source
+from jaxreg.inputs.tables.source import HEAD_ROWS, Block, ReadOptions, Source, rows_per_block
 
 
 class Frame(Source):
@@ -24,7 +24,7 @@ class Frame(Source):
         return self._cells(self.frame.iloc[:HEAD_ROWS], places)
 
     def blocks(self, places: Sequence[int], numbers: frozenset[int] = frozenset()) -> Iterator[Block]:
-        step = max(1, BLOCK_CELLS // max(len(places), 1))
+        step = rows_per_block(len(places))
         for start in range(0, len(self.frame), step):
             rows = self.frame.iloc[start : start + step]
             yield Block(self._cells(rows, places), len(rows), (start + len(rows)) / len(self.frame))

@@ -14,17 +14,17 @@ MAX_LEVELS = 1000
 
 
 def tally(cells: Cells, spelling: Spelling) -> Counter[str]:
-    """How often each value occurs, missing ones aside."""
-    text = spelling.text(cells)
-    if text.codes is None:
-        raw = Counter(text.values).items()
-    else:
-        counts = np.bincount(text.codes, minlength=len(text.values)).tolist()
-        raw = zip(text.values, counts, strict=True)  # type: ignore[assignment]
+    """How often each value occurs, missing ones aside. Stops once there are too many to be levels."""
+    if not isinstance(cells, Text):  # spelling out millions of numbers would be slow
+        cells = cells[np.isin(cells, np.unique(cells)[: 2 * MAX_LEVELS])]
+    values, codes = spelling.text(cells)
+    counts = [1] * len(values) if codes is None else np.bincount(codes, minlength=len(values)).tolist()
     found: Counter[str] = Counter()
-    for value, count in raw:
+    for value, count in zip(values, counts, strict=True):
         if count and not spelling.is_missing(value := tidy(value)):
             found[value] += count
+        if len(found) > MAX_LEVELS:
+            break
     return found
 
 
@@ -32,12 +32,13 @@ def evident_kind(name: str, head: Cells, spelling: Spelling) -> Column | None:
     """The column, if its first rows show numbers or dates. Reading then holds every later cell to that."""
     if not isinstance(head, Text) and head.dtype.kind == "f":
         return None if np.isnan(spelling.masked(head)).all() else Column(name)
-    return _measured(name, tally(head[:50] if isinstance(head, np.ndarray) else head, spelling))
+    return _measured(name, tally(head, spelling))
 
 
-def is_row_index(head: Cells, spelling: Spelling) -> bool:
+def is_row_index(head: Cells, spelling: Spelling, *, leftmost: bool) -> bool:
+    """Whether a column that has no name numbers the rows. Joined tables repeat those numbers."""
     found = tally(head, spelling)
-    return set(found.values()) == {1} and all(value.isdigit() for value in found)
+    return bool(found) and all(map(str.isdigit, found)) and (leftmost or len(found) == found.total())
 
 
 def judge(name: str, found: Counter[str], *, asked: bool, declared: bool) -> Column | str:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from itertools import islice, pairwise
+from itertools import islice
 
 from jaxreg.errors import InputError
 from jaxreg.inputs.tables.cells import BOOLEANS, QUANTITY, Cells, Spelling, Text
@@ -13,6 +13,7 @@ from jaxreg.inputs.tables.source import HEAD_ROWS, Block, Source
 
 Row = tuple[int, list[str]]  # its line number and its cells
 TOTALS = ("Total", "TOTAL", "total", "Totals", "Total:", "Grand Total", "Grand total", "Sum", "SUM")
+YEAR = re.compile(r"(19|20)\d\d")
 TEXT_CELLS = 200_000  # a block of Python strings takes about ten times the memory of floats
 
 
@@ -44,7 +45,8 @@ class RowSource(Source):
         return self.text_blocks(places, 0)
 
     def text_blocks(self, places: Sequence[int], rows_before: int) -> Iterator[Block]:
-        width, totals = len(self.names), []
+        width = len(self.names)
+        totals: list[int] = []  # lines of the first and latest rows so labelled; one that repeats is a level
         with closing(self.rows()) as source:
             remaining = islice(source, self.start + rows_before, None)
             while chunk := list(islice(remaining, max(1, TEXT_CELLS // width))):
@@ -93,6 +95,9 @@ def _find_header(
     """The column names (none if there is no header) and the index of the first row of data."""
     rows = [row for _, row in top]
     full = common_width(rows)
+    rows = [
+        row[1:] if row[0] == "#" and len(row) == full + 1 else row for row in rows
+    ]  # "# x y", as NumPy writes
     body = [row for row in rows[len(rows) // 2 :] if len(row) == full][:10]
     width = max(map(_extent, body))
 
@@ -117,7 +122,7 @@ def _find_header(
         return [], start
     above = range(start, next((i for i, row in enumerate(rows) if is_data(row)), min(len(rows), 20)))
     place = max(above, default=start, key=lambda i: (fits(rows[i]), sum(map(is_word, rows[i]))))
-    line, names = top[place]
+    line, names = top[place][0], rows[place]
     if not fits(names):
         labels = [row[0] for row in rows[place + 1 :]]
         counted = labels == [str(number + 1) for number in range(len(labels))]
@@ -126,10 +131,11 @@ def _find_header(
             raise _ragged(label, line, names, full)
         return ["", *names], place + 1  # R gives its column of row names no name
     words = sum(is_word(names[j]) for j in measured)
-    values = sum(_is_value(names[j]) for j in measured)
-    if header or not measured or words > values:
+    values = {j: names[j].strip() for j in measured if _is_value(names[j])}
+    numbered = _numbers_columns(values, body, partly=len(values) < len(measured))
+    if header or not measured or words > len(values) or (words and numbered):
         return [re.sub(r"^# +(?=\S)", "", names[0]), *names[1:]], place + 1
-    if words or place > start or _counts_columns([[row[j] for j in measured] for row in (names, *body)]):
+    if words or numbered or place > start:
         shown = ", ".join(map(repr, names[:6]))
         raise InputError(
             f"{label}, line {line}: {shown} could be names or data; pass --header or --no-header"
@@ -137,15 +143,15 @@ def _find_header(
     return [], start
 
 
-def _counts_columns(rows: list[list[str]]) -> bool:
-    """Whether the first row reads 0, 1, 2, … or a run of years, above rows of another sort."""
-    first, *others = ([cell.strip() for cell in row] for row in rows)
-
-    def years(row: list[str]) -> bool:
-        return all(re.fullmatch(r"(19|20)\d\d", cell) for cell in row)
-
-    if len(first) > 1 and first == [str(number) for number in range(len(first))]:
-        return not any(row[0].isdigit() for row in others)
+def _numbers_columns(first: dict[int, str], body: list[list[str]], *, partly: bool) -> bool:
+    """Whether the first row's numbers read 0, 1, 2, … or a run of years, above numbers of another sort."""
+    labels, below = list(first.values()), [row[j].strip() for row in body for j in first]
+    if len(labels) < 2:
+        return False
+    if labels == [str(number) for number in range(len(labels))]:
+        return partly or not any(map(str.isdigit, below))
     return (
-        len(first) > 1 and years(first) and all(a < b for a, b in pairwise(first)) and not years(others[-1])
+        labels == sorted(set(labels))
+        and all(map(YEAR.fullmatch, labels))
+        and not any(map(YEAR.fullmatch, below))
     )

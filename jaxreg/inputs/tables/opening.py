@@ -29,7 +29,7 @@ def open_table(source: Any, options: ReadOptions, share: tuple[int, int] = (0, 1
         frame = Frame(source, options)
         return Table([frame], [frame], ())
     paths = _expand(os.fsdecode(source))
-    files = [_open_file(path, options) for path in paths]
+    files = [_open_file(path, options, len(paths)) for path in paths]
     return Table(files, files[share[0] :: share[1]], paths)
 
 
@@ -48,10 +48,10 @@ def _expand(pattern: str) -> tuple[Path, ...]:
     raise InputError(f"no file matches {pattern!r}" if glob.has_magic(name) else f"no such file: {pattern!r}")
 
 
-def _open_file(path: Path, options: ReadOptions) -> Source:
+def _open_file(path: Path, options: ReadOptions, file_count: int) -> Source:
     try:
         if path.is_file():
-            return _by_content(path, str(path), options)
+            return _by_content(path, str(path), options, file_count)
         if path.is_char_device():
             raise InputError(f"{path} is a terminal or device; give a file or a pipe")
         # A pipe can be read only once, and a table is read several times.
@@ -59,14 +59,14 @@ def _open_file(path: Path, options: ReadOptions) -> Source:
             copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="jaxreg-")), path.name)
             with copy.open("wb") as file:
                 shutil.copyfileobj(pipe, file)
-            source = _by_content(copy, str(path), options)
+            source = _by_content(copy, str(path), options, file_count)
             weakref.finalize(source, cleanup.pop_all().close)
             return source
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror or error}") from None
 
 
-def _by_content(path: Path, label: str, options: ReadOptions) -> Source:
+def _by_content(path: Path, label: str, options: ReadOptions, file_count: int) -> Source:
     with path.open("rb") as file:
         magic = file.read(8)
     if magic.startswith(b"PAR1\x15") or (magic.startswith(b"PAR1") and path.suffix.lower() == ".parquet"):
@@ -77,4 +77,4 @@ def _by_content(path: Path, label: str, options: ReadOptions) -> Source:
         from jaxreg.inputs.tables.excel import Sheet
 
         return Sheet(path, label, options)
-    return Delimited(path, label, magic, options)
+    return Delimited(path, label, magic, options, file_count)

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from jaxreg.errors import InputError
 from jaxreg.inputs.tables.arrow import from_arrow
 from jaxreg.inputs.tables.cells import Cells, Spelling
-from jaxreg.inputs.tables.source import BLOCK_CELLS, HEAD_ROWS, Block, ReadOptions, Source
+from jaxreg.inputs.tables.source import HEAD_ROWS, Block, ReadOptions, Source, rows_per_block
 
 
 class Parquet(Source):
@@ -35,7 +35,7 @@ class Parquet(Source):
         return next(blocks, [np.empty(0) for _ in places])
 
     def blocks(self, places: Sequence[int], numbers: frozenset[int] = frozenset()) -> Iterator[Block]:
-        return self._batches(places, max(1, min(BLOCK_CELLS // max(len(places), 1), 500_000)))
+        return self._batches(places, rows_per_block(sum(1 if j in numbers else 20 for j in places)))
 
     def _batches(self, places: Sequence[int], batch_rows: int) -> Iterator[Block]:
         names, rows = [self.stored_names[place] for place in places], 0

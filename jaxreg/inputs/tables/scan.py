@@ -11,7 +11,7 @@ import pyarrow as pa
 from jaxreg.inputs.tables.arrow import from_arrow
 from jaxreg.inputs.tables.cells import BOOLEANS
 from jaxreg.inputs.tables.layout import TOTALS
-from jaxreg.inputs.tables.source import BLOCK_CELLS, Block
+from jaxreg.inputs.tables.source import Block, rows_per_block
 
 if TYPE_CHECKING:
     from jaxreg.inputs.tables.delimited import Delimited
@@ -38,13 +38,14 @@ def scan(file: "Delimited", places: Sequence[int], numbers: frozenset[int]) -> I
     }
     row_bytes = sum(len(file.sep.join(row)) + 1 for row in file.first_rows) / len(file.first_rows)
     expected_rows = file.size * (2.5 if file.compressor else 1) / row_bytes
-    text_cost = 10 * len(set(places) - numbers)
-    batch_rows = max(1, min(BLOCK_CELLS // max(len(places) + text_cost, 1), 500_000))
+    # A text cell may become a Python string, and may take up most of its row.
+    row_cost = len(places) + sum(10 + row_bytes / 8 for place in places if place not in numbers)
+    batch_rows = rows_per_block(row_cost)
     selected = ", ".join(f"c{place}" for place in places) or "1"
     query = f"SELECT {selected} FROM {_read_csv(file, numbers, sorted(file.spelling.missing))}"
     try:
         with duckdb.connect(config=SETTINGS) as connection:
-            connection.execute("SET enable_progress_bar = false")
+            connection.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '32MB'")
             # The two parsers must agree on where the data starts and how it splits.
             found = connection.sql(f"FROM {_read_csv(file, frozenset(), [''])} LIMIT 1").fetchall()
             if [(cell or "").strip() for row in found for cell in row] != [c.strip() for c in first[:width]]:

@@ -51,8 +51,8 @@ class Source:
 
     def __init__(self, label: str, header: Sequence[str], spelling: Spelling, *, named: bool) -> None:
         self.label, self.spelling, self.named = label, spelling, named
-        names = [tidy(name) or f"x{place + 1}" for place, name in enumerate(header)]
-        self.names = _tell_apart(names)
+        prefix = "column " if named else "x"
+        self.names = _tell_apart([tidy(name) or f"{prefix}{place + 1}" for place, name in enumerate(header)])
         self.nameless = {j for j, name in enumerate(header) if named and PLACEHOLDER.fullmatch(name.strip())}
         self._exact = {name: place for place, name in enumerate(self.names)}
         counts = Counter(name.casefold() for name in self.names)
@@ -74,6 +74,10 @@ class Source:
     def views(self, groups: Sequence[Sequence[int]]) -> tuple[np.ndarray, ...] | None:
         """Each group of columns as a float64 matrix, if that takes no copy."""
         return None
+
+
+def rows_per_block(columns: float) -> int:
+    return max(1, int(BLOCK_CELLS / max(columns, 5)))
 
 
 def _tell_apart(names: list[str]) -> tuple[str, ...]:

@@ -45,7 +45,7 @@ class Table:
         first = self._first
         for place in range(len(first.names) - 1, 0, -1):
             name = first.names[place]
-            if (first.named and place not in first.nameless) or self._survey([name], 0)[name]:
+            if place not in first.nameless or self._survey([name], 0)[name]:
                 return name
         return first.names[0]
 
@@ -59,7 +59,11 @@ class Table:
         verdicts: dict[str, Column | str | None] = {}
         for place, head in zip(places, first.head(places), strict=True):
             name = first.names[place]
-            if not asked and place in first.nameless and kinds.is_row_index(head, spelling):
+            if (
+                not asked
+                and place in first.nameless
+                and kinds.is_row_index(head, spelling, leftmost=not place)
+            ):
                 verdicts[name] = "an unnamed row index"
             else:
                 verdicts[name] = (

@@ -1,0 +1,161 @@
+"""What is particular to DataFrames, Parquet, workbooks, globs and pipes."""
+
+import datetime
+import decimal
+import os
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from numpy.testing import assert_array_equal
+
+from jaxreg.inputs.tables import Column, ReadOptions, delimited, open_table
+
+
+def test_float_frame_is_not_copied():
+    frame = pd.DataFrame(np.arange(40.0).reshape(10, 4))
+    table = open_table(frame, ReadOptions(), share=(1, 2))
+    columns, _ = table.choose(table.names, asked=False)
+    ((X, y, none),) = table.read([columns[:3], columns[3:], ()])
+    assert (table.names, table.named, table.paths) == (("x1", "x2", "x3", "x4"), False, ())
+    assert np.shares_memory(X, frame.to_numpy())
+    assert_array_equal(np.hstack([X, y, none]), frame)
+
+
+def test_frame_dtypes(load):
+    frame = pd.DataFrame(
+        {
+            7: pd.array([1, None, 3], "Int64"),
+            "flag": pd.array([True, None, False], "boolean"),
+            "mixed": [1, None, "2.5"],
+            "exact": [decimal.Decimal("0.1"), None, decimal.Decimal(2)],
+            "grade": pd.Categorical([10, None, 2], categories=[2, 5, 10]),
+            "wait": pd.to_timedelta(["36h", None, "0h"]),
+            "when": pd.to_datetime(["1970-01-02 01:00+01:00", None, "1970-01-03 01:00+01:00"]),
+            "day": [datetime.date(1970, 1, 5), None, datetime.date(1970, 1, 6)],
+            "arrow": pd.array([1.5, None, 2], "double[pyarrow]"),
+            "single": np.array([0.5, -99.9, 2], np.float32),
+        }
+    )
+    result = load(frame, [str(label) for label in frame], na_values=("-99.9",))
+    assert result.columns[4] == Column("grade", "category", ("10", "2"))
+    expected = [[1, 1, 1, 0.1, 0, 1.5, 1, 4, 1.5, 0.5], [np.nan] * 10, [3, 0, 2.5, 2, 1, 0, 2, 5, 2, 2]]
+    assert_array_equal(result.values, expected)
+
+
+def test_odd_frames(load, refusal):
+    assert "complex" in refusal(pd.DataFrame({"z": [1j]}))
+    assert "no columns" in refusal(pd.DataFrame())
+    assert "no rows" in refusal(pd.DataFrame({"x": []}), ["x"])
+    assert load(pd.DataFrame({"lists": [[1], [2], [3]], "y": 1})).names == ["y"]
+    assert load(pd.DataFrame({"y": [1], "Unnamed: 1": np.nan})).table.last_column() == "y"
+    assert load(pd.DataFrame({"late": [np.nan] * 600 + [1.5]})).values[-1] == 1.5
+
+
+def test_parquet_types(tmp_path, load):
+    columns = {
+        "a.b": pa.array([2**60 + 1, None]),
+        "a": pa.array([decimal.Decimal("0.30"), None]),
+        "day": pa.array([datetime.date(1970, 1, 5), None]),
+        "flag": pa.array([True, None]),
+        "wait": pa.array([datetime.timedelta(hours=12), None]),
+        "kind": pa.array(["7", None]).dictionary_encode(),
+    }
+    pq.write_table(pa.table({**columns, "nested": [[1], [2]], "none": pa.nulls(2)}), tmp_path / "t")
+    assert_array_equal(
+        load(tmp_path / "t", list(columns)).values, [[2.0**60, 0.3, 4, 1, 0.5, 0], [np.nan] * 6]
+    )
+    assert load(tmp_path / "t").left_out["none"] == "empty"
+    assert load(tmp_path / "t", columns=[]).values.shape == (2, 0)
+
+
+def test_parquet_index_and_damage(tmp_path, write, load, refusal):
+    pd.DataFrame({"x": [1, 2, 3], "y": [4, 5, 6]}, index=[9, 2, 4]).to_parquet(tmp_path / "t.parquet")
+    result = load(tmp_path / "t.parquet")
+    assert (result.names, result.table.last_column()) == (["x", "y"], "y")
+    assert "cannot be read as Parquet" in refusal(write((tmp_path / "t.parquet").read_bytes()[:-20]))
+
+
+def test_sheets(tmp_path, write, load, refusal):
+    book, path = openpyxl.Workbook(), tmp_path / "t.xlsx"
+    sheet = book.create_sheet("Sales")
+    for row in [], ["Sales"], [], ["x", "y"], [1, 0.1], [], ["#N/A", "2.5"]:
+        sheet.append(row)
+    book.save(path)
+    assert_array_equal(load(path).values, [[1, 0.1], [np.nan, 2.5]])
+    sheet.append([3, "oops"])
+    book.create_sheet("Other").append([7, 8])
+    book.save(path)
+    assert "--sheet" in refusal(path)
+    assert "--sheet" in refusal(path, sheet="Missing")
+    assert "row 3 (line 8): 'oops'" in refusal(path, sheet="sales")
+    assert "is empty" in refusal(path, sheet=1)
+    assert_array_equal(load(path, sheet="3").values, [[7, 8]])
+    assert "workbook" in refusal(write(path.read_bytes()[:500]))
+
+
+@pytest.mark.usefixtures("parser")
+def test_glob_matches_by_name_and_is_shared_out(tmp_path, write, load, refusal):
+    write("x,k\n1.5,b\n2,b\n", "part1")
+    write("K;X\na;3,5\n", "part2")
+    pd.DataFrame({"k": ["b"], "x": [4]}).to_parquet(tmp_path / "part3")
+    write("x,k\n", "part4")
+    result = load(tmp_path / "part*")
+    assert_array_equal(result.values, [[1.5, 1], [2, 1], [3.5, 0], [4, 1]])
+    for share, expected in {(0, 2): [1.5, 2, 4], (1, 2): [3.5], (4, 5): []}.items():
+        table = open_table(tmp_path / "part*", ReadOptions(), share)
+        assert table.choose(table.names, asked=False)[0] == result.columns
+        assert [x for (batch,) in table.read([result.columns]) for x in batch[:, 0]] == expected
+    write("x,z\n1,2\n", "part5")
+    assert "part5 has no column 'k'" in refusal(tmp_path / "part*", ["k"])
+    assert "part1 has no column 'z'" in refusal(tmp_path / "part*")
+    write("1,a\n", "part6")
+    assert "--header" in refusal(tmp_path / "part*")
+
+
+def test_paths_that_lead_nowhere(tmp_path, refusal):
+    assert "no such file" in refusal(tmp_path / "absent.csv")
+    assert "no file matches" in refusal(tmp_path / "*.csv")
+    assert "is a folder" in refusal(tmp_path)
+    assert "is a URL" in refusal("file:///absent.csv")
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
+def test_pipe(tmp_path, load):
+    os.mkfifo(tmp_path / "pipe")
+    threading.Thread(target=(tmp_path / "pipe").write_text, args=["k,y\na,1\nb,2\n"], daemon=True).start()
+    assert_array_equal(load(tmp_path / "pipe").values, [[0, 1], [1, 2]])
+
+
+def test_regular_large_files_stay_with_duckdb(write, load, monkeypatch):
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+    monkeypatch.delattr(delimited.RowSource, "text_blocks")
+    path = write(
+        '\ufeffTitle\r\n\r\nk;x;on;\r\n"a;b";1,5;true;\r\n\r\nc;NA;false;\r\n', "year=1/it's [a].csv"
+    )
+    assert_array_equal(load(path).values, [[0, 1.5, 1], [1, np.nan, 0]])
+
+
+def test_heavy_libraries_are_imported_only_when_needed(tmp_path, write):
+    pd.DataFrame({"k": ["a", None], "x": [1, None]}).to_parquet(tmp_path / "t.parquet")
+    script = """if True:
+        import sys
+        from jaxreg.inputs.tables import ReadOptions, open_table
+        for path in sys.argv[1:]:
+            table = open_table(path, ReadOptions())
+            list(table.read([table.choose(table.names, asked=False)[0]]))
+            print(*sorted({"duckdb", "pandas", "pyarrow", "python_calamine"} & set(sys.modules)))
+    """
+    paths = [
+        write("k,x\na,1\n"),
+        tmp_path / "t.parquet",
+        write("k,x\n" + "a,1.23456789\n,2\n" * 150_000, "big"),
+    ]
+    run = subprocess.run([sys.executable, "-c", script, *paths], capture_output=True, text=True, check=True)
+    assert run.stdout.split("\n") == ["", "pyarrow", "duckdb pyarrow", ""]

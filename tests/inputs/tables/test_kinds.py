@@ -1,0 +1,134 @@
+"""Numbers, categories, identifiers and dates, alike in every format."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+from jaxreg.inputs.tables import Column, delimited, kinds
+
+
+@pytest.fixture(params=["frame", "csv", "large csv", "parquet", "xlsx"])
+def store(request, tmp_path, monkeypatch):
+    """Saves columns in one of the formats, beside a column that keeps every row from being empty."""
+
+    def store(**columns):
+        frame = pd.DataFrame(columns).assign(y=1.5)
+        path = tmp_path / f"table.{request.param.split()[-1]}"
+        if request.param == "frame":
+            return frame
+        if request.param == "large csv":
+            monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+        save = {".csv": frame.to_csv, ".parquet": frame.to_parquet, ".xlsx": frame.to_excel}[path.suffix]
+        save(path, index=False)
+        return path
+
+    return store
+
+
+def test_what_is_used_and_left_out(store, load):
+    result = load(
+        store(
+            **{"Unnamed: 0": range(6)},
+            name=["Ann", "Bo", "Cy", "Di", "Ed", "Flo"],
+            code=["12A", "7F", "3C", "9D", "4E", "5B"],
+            sold=pd.date_range("2024-01-30", periods=6),
+            nothing=[np.nan] * 6,
+            city=["Oslo", " Bergen ", "?", "Oslo", None, "Bergen"],
+            garden=[True, False, True, True, False, False],
+            size=["1", "2.5", "NA", "n/a", "#N/A", ""],
+        )
+    )
+    assert result.left_out == {
+        "Unnamed: 0": "an unnamed row index",
+        "name": "text with mostly distinct values",
+        "code": "text with mostly distinct values",
+        "sold": "dates",
+        "nothing": "empty",
+    }
+    assert result.columns[:2] == (Column("city", "category", ("Bergen", "Oslo")), Column("garden"))
+    expected = [[1, 0, np.nan, 1, np.nan, 0], [1, 0, 1, 1, 0, 0], [1, 2.5, *[np.nan] * 4]]
+    assert_array_equal(result.values.T[:3], expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "row"),
+    [
+        (["1", "1", "oops", "1"], 3),
+        (["$5", "$5", "$6", "$6"], 1),
+        (["5%", "6%", "7%", "8%"], 1),
+        (["950", "1,200", "950", "950"], 2),
+        (["1", "2", "3", "4", *["unknown"] * 6], 5),
+    ],
+)
+def test_a_flawed_number_column_is_an_error(cells, row, store, refusal):
+    message = refusal(store(size=cells))
+    assert f"column 'size', row {row}" in message
+    assert repr(cells[row - 1]) in message
+
+
+def test_asked_columns(store, load, refusal):
+    source = store(
+        sold=pd.to_datetime(["1970-01-02 12:00", None, "2024-02-29 00:00"]), name=list("cab"), none=np.nan
+    )
+    assert_array_equal(load(source, ["sold", "NAME"]).values.T, [[1.5, np.nan, 19782], [2, 0, 1]])
+    assert "'none' cannot be used, as it is empty" in refusal(source, ["none"])
+
+
+def test_saved_columns_rule_the_new_table(store, load, refusal):
+    source = store(Grade=[2, 1, None], city=["Oslo", "Oslo", "Rome"])
+    grade = Column("grade", "category", ("01", "2", "a"))
+    assert_array_equal(load(source, columns=[grade]).values[:, 0], [1, 0, np.nan])
+    message = refusal(source, columns=[Column("city", "category", ("Bergen", "Oslo"))])
+    assert "row 3" in message
+    assert "'Rome' is not one of the known levels" in message
+    assert "'Oslo' is not a number" in refusal(source, columns=[Column("city")])
+    assert "is not a date" in refusal(source, columns=[Column("Grade", "date")])
+    assert "no column 'age'" in refusal(source, columns=[Column("age")])
+
+
+def test_numeric_missing_marker(store, load):
+    assert_array_equal(load(store(x=[-200.0, 3.5]), ["x"], na_values=("-200",)).values[:, 0], [np.nan, 3.5])
+
+
+def test_level_limit(store, load, refusal, monkeypatch):
+    monkeypatch.setattr(kinds, "MAX_LEVELS", 3)
+    source = store(k=list("abcd") * 3)
+    assert "more than 3" in load(source).left_out["k"]
+    assert "more than 3" in refusal(source, ["k"])
+
+
+def test_spellings_of_a_level(store, load, refusal):
+    assert load(store(k=["é", "e\u0301", "AA", "Aa"] * 2)).columns[0].levels == ("AA", "Aa", "é")
+    assert "'OSLO'" in refusal(store(k=["Oslo"] * 5 + ["OSLO"]))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "2024-02-01|2024-02-13",
+        "2024/2/1|2024/2/13",
+        "01/02/2024|13/02/2024",
+        "2/1/24|2/13/24",
+        "01.02.2024|13.02.2024",
+        "1 Feb 2024|13-FEB-24",
+        "February 1, 2024|Feb 13 2024 12:00 AM",
+        "2024-02-01T01:00:00+01:00|2024-02-13 0:00:00.000Z",
+    ],
+)
+def test_date_spellings(cells, load):
+    frame = pd.DataFrame({"day": cells.split("|")})
+    assert load(frame).left_out == {"day": "dates"}
+    assert_array_equal(load(frame, ["day"]).values[:, 0], [19754, 19766])
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ("01/02/2024|03/04/2024", "day-first or month-first"),
+        ("13/02/2024|02/13/2024", "'02/13/2024' is not a date"),
+        ("2024-02-01|2024-02-30", "'2024-02-30' is not a date"),
+    ],
+)
+def test_doubtful_dates(cells, cause, refusal):
+    assert cause in refusal(pd.DataFrame({"day": cells.split("|")}), ["day"])
