@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from .layout import Layout, Misshapen
+from .precision import EPS
 from .report import GradientReport
 from .survey import Survey
 from .verdict import disagreement, judge
-from .witnesses import EPS, ClosedForm, Objective, objective_of, prepare
+from .witnesses import ClosedForm, Objective, objective_of, prepare
 
 
 def check_gradient(
@@ -49,13 +50,13 @@ def check_gradient(
         objective = objective_of(fun, layout, tuple(args))
         survey = Survey(objective, layout, rng)
         closed_form = None if grad is None else ClosedForm(grad, layout, tuple(args))
-        report = _examine(objective, layout, survey, closed_form, rng)
+        report = _examine(objective, layout, survey, closed_form)
         if order == 1 or not report.ok:
             return report
         # The gradient of ∇f·v is the Hessian times v, so the same check applies.
         vector = np.where(survey.scale > 0, survey.scale, 1.0) * rng.standard_normal(len(layout.point))
-        product = prepare(lambda x: jnp.vdot(objective.differentiated(x), vector), layout.point)
-        second = _examine(product, layout, Survey(product, layout, rng), None, rng)
+        product = prepare(lambda x: jnp.vdot(objective.traceable_gradient(x), vector), layout.point)
+        second = _examine(product, layout, Survey(product, layout, rng), None)
     if second.ok:
         return replace(report, coverage=f"{report.coverage} A Hessian-vector product was checked as well.")
     return replace(second, hint=f"first derivatives pass, but in the Hessian-vector product {second.hint}")
@@ -78,11 +79,7 @@ def assert_gradient(
 
 
 def _examine(
-    objective: Objective,
-    layout: Layout,
-    survey: Survey,
-    closed_form: ClosedForm | None,
-    rng: np.random.Generator,
+    objective: Objective, layout: Layout, survey: Survey, closed_form: ClosedForm | None
 ) -> GradientReport:
     if not np.isfinite(survey.value):
         value = "NaN" if np.isnan(survey.value) else "infinite"
@@ -94,12 +91,16 @@ def _examine(
     except Misshapen as fault:
         return GradientReport("wrong", "closed_form", fault.args[0], f"it returns {fault.args[1]}")
     survey.measure_coordinates()
-    eps = max(objective.data_eps, closed_form.eps if closed_form else EPS)
-    nudge = max(2 * eps, 1e-13) * survey.scale * rng.choice([-1.0, 1.0], len(layout.point))
-    slack = _rounding(objective.gradient, survey.autodiff, layout.point, nudge, eps, rng)
+    eps = max(objective.eps, closed_form.eps if closed_form else EPS)
+    if objective.in_double and closed_form is None:
+        eps = min(eps, float(np.finfo(np.float32).eps))  # only rounded constants are left to allow for
+    slack = survey.rounding(objective.gradient, eps)
     if closed_form is not None and closed is not None:
-        if disagreement(survey.autodiff, closed, slack).any():
-            slack = np.maximum(slack, _rounding(closed_form, closed, layout.point, nudge, eps, rng))
+        gap = np.abs(survey.autodiff - closed)
+        if ((gap > slack) & (gap < 1e6 * slack)).any() or (
+            slack[gap > 0] == 0
+        ).any():  # maybe its own rounding
+            slack = np.maximum(slack, survey.rounding(closed_form, eps))
         survey.measure_disputed(disagreement(survey.autodiff, closed, slack))
     if np.isfinite(survey.autodiff).all():
         survey.measure_directions(slack)
@@ -107,23 +108,6 @@ def _examine(
         survey.measure_disputed(np.isnan(survey.autodiff) + 1.0 * ~np.isfinite(survey.autodiff))
     report = judge(layout, survey, closed, slack)
     return replace(report, coverage=_coverage(layout, survey, closed is not None, eps))
-
-
-def _rounding(
-    gradient: Callable[[np.ndarray], Any],
-    value: np.ndarray,
-    point: np.ndarray,
-    nudge: np.ndarray,
-    eps: float,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """How far rounding alone can move each coordinate of a gradient. Near an optimum that is all of it."""
-    # All nudges go the same way, so that they stay on one side of a kink.
-    nearby = [np.asarray(gradient(point + nudge * rng.uniform(1, 3, len(point)))) for _ in range(4)]
-    slack = 4 * np.ptp(nearby, axis=0)
-    return np.where(np.isfinite(slack), slack, 0) + max(8 * eps, 1e-9) * np.nan_to_num(
-        np.abs(value), posinf=0
-    )
 
 
 def _coverage(layout: Layout, survey: Survey, has_closed_form: bool, eps: float) -> str:

@@ -29,14 +29,18 @@ def describe(layout: Layout, index: int, found: np.ndarray, truth: np.ndarray, m
         if explained_by(transposed, block.span, 10):
             return f"{block.name()} is transposed"
     factor, excess = found[index] / truth[index], found[index] - truth[index]
-    scopes = (("the gradient", slice(None)), (block.name(), block.span))
+    # Any error in one number is "a factor", so a pattern needs several numbers that are off.
+    off = known & (np.abs(found - truth) > margin)
+    scopes = [("the gradient", slice(None)), (block.name(), block.span)]
+    scopes = [(name, span) for name, span in scopes if off[span].sum() > 1]
+    if not scopes and abs(abs(factor) - 1) + (factor < 0) > 0.2 and abs(truth[index]) > margin[index]:
+        scopes = [(layout.locate(index), slice(index, index + 1))]
     for name, span in scopes:
         if np.isfinite(factor) and explained_by(factor * truth[span], span, 10 * max(1, abs(factor))):
             return f"{name} {_name_factor(factor, margin[index] / abs(truth[index]))}"
     rate = excess / layout.point[index]
     for name, span in scopes:
-        several = np.count_nonzero(layout.point[span][known[span]]) > 1
-        if several and np.isfinite(rate) and explained_by(truth[span] + rate * layout.point[span], span, 10):
+        if np.isfinite(rate) and explained_by(truth[span] + rate * layout.point[span], span, 10):
             return f"{name} is off by {rate:.4g} times the parameters, as if a penalty were missing or extra"
     share = f" ({100 * excess / truth[index]:+.3g}%)" if abs(truth[index]) > margin[index] else ""
     return f"{layout.locate(index)} is off by {excess:.4g}{share}"
@@ -46,15 +50,18 @@ def _name_factor(factor: float, spread: float) -> str:
     def near(candidate: float) -> bool:
         return abs(factor - candidate) <= abs(factor) * min(spread + 1e-12, 1e-3)
 
+    if factor == 0:
+        return "is left at zero"
     if near(-1):
         return "has the wrong sign"
-    text = f"is {factor:.9g} times the true value"
+    text = f"is {factor:.{int(np.clip(-np.log10(spread + 1e-9) + 1, 3, 9))}g} times the true value"
     if abs(round(factor)) > 1 and near(round(factor)):
         return f"is too large by a factor of {round(factor)}"
-    if factor and abs(round(1 / factor)) > 1 and near(1 / round(1 / factor)):
+    if abs(round(1 / factor)) > 1 and near(1 / round(1 / factor)):
         return f"is too small by a factor of {round(1 / factor)}"
     if 0.5 < factor < 2 and factor != 1:
         m = round(max(factor, 1) / abs(factor - 1))
-        if m > 1 and near(m / (m - 1) if factor > 1 else (m - 1) / m):
-            return f"{text}, which is {'m/(m − 1)' if factor > 1 else '(m − 1)/m'} for m = {m}"
+        if m > 1 and spread * m < 0.1 and near(m / (m - 1) if factor > 1 else (m - 1) / m):
+            ratio = "m/(m − 1)" if factor > 1 else "(m − 1)/m"
+            return f"{text}, which is {ratio} for m {'=' if spread * m**2 < 1 else '≈'} {m}"
     return text

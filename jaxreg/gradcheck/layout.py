@@ -69,7 +69,7 @@ class Layout:
             if original_dtypes and block.part != ".real":
                 values = values.astype(np.result_type(self._leaves[block.leaf]))
             leaves[block.leaf] = values
-        return self._tree.unflatten(leaves)
+        return jax.tree.unflatten(self._tree, leaves)
 
     def gradient_leaves(self, gradient: Any) -> list[np.ndarray]:
         """A gradient's array for each block. Lists pass for tuples, and integer leaves may be absent."""

@@ -1,11 +1,13 @@
 """Where to take finite differences: on every coordinate if they are few, else along directions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from .differences import Line, Slope
+from .differences import LIKELY_STEP, Line, Slope
 from .layout import Block, Layout
+from .precision import EPS
 from .witnesses import Objective
 
 EXHAUSTIVE = 256  # coordinates that are measured one by one, smallest leaves first
@@ -24,7 +26,8 @@ class Survey:
         self.directions = 0
         self.unsettled: list[Block] = []  # leaves that directions could neither confirm nor convict
         self._large: list[Block] = []
-        self._blocks = layout.blocks
+        self._blocks, self._refuted = [block for block in layout.blocks if block.size], 0
+        self._stiffness = np.zeros_like(layout.point)
 
     def measure_coordinates(self) -> None:
         for block in sorted(self._blocks, key=lambda block: block.size):
@@ -32,10 +35,35 @@ class Survey:
             if block.size > max(_SAMPLE, EXHAUSTIVE - len(self.slopes)):
                 self._large.append(block)
                 indices = self._rng.choice(indices, _SAMPLE, replace=False)
-            scales = [self._measure(int(index)).scale for index in indices]
-            natural = np.array(scales) if len(scales) == block.size else np.median(scales)
-            size = self.scale[block.span]
-            self.scale[block.span] = np.where(size > 1e-6 * natural, size, natural)
+            found = np.array([(s.scale, s.stiffness) for s in map(self._measure, indices.tolist())]).T
+            size = np.abs(self._point[block.span])
+            natural = found[0] if len(indices) == block.size else np.median(found[0])
+            # In a sampled leaf the natural scale is only a guess, so it serves for zeros alone.
+            negligible = size <= (1e-6 * natural if len(indices) == block.size else 0)
+            self.scale[block.span] = np.where(negligible, natural, size)
+            if len(indices) == block.size:
+                self._stiffness[block.span] = found[1]
+            else:
+                typical = np.median(found[1] * self.scale[indices])
+                self._stiffness[block.span] = typical / np.maximum(self.scale[block.span], natural or np.inf)
+
+    def rounding(self, gradient: Callable[[np.ndarray], Any], eps: float) -> np.ndarray:
+        """How far rounding alone can move each coordinate of a gradient. Near an optimum, wholly."""
+        # A borrowed scale may be vast (a tiny term beside a huge one), so there only true noise counts.
+        drift_weight = 4.0 * ((eps > EPS) | (self.scale == np.abs(self._point)))
+        spread = np.zeros_like(self._point)
+        for _ in range(2):
+            # Three points on one ray, which stays on one side of any kink at the point.
+            nudge = max(4 * eps, 1e-13) * self._random(self.scale)
+            near, middle, far = (_probe(gradient, self._point + k * nudge) for k in (1, 1.7, 3))
+            bend = 0.65 * near + 0.35 * far - middle  # uneven, so that they do not round alike
+            np.maximum(spread, 200 * abs(bend) + drift_weight * abs(far - near), out=spread)
+        relative = max(8 * eps, 1e-9) * abs(near)
+        # Where terms cancel, those that do not depend on the point leave rounding that no nudge shows.
+        energy = abs(self.value) + np.sum((self._stiffness * self._point) ** 2)
+        cancels = (spread > 10 * relative) | (self._point == 0) | (abs(self.value) < 1e-12 * energy)
+        slack = spread + relative + cancels * self._stiffness * (max(eps, 1e-14) * np.sqrt(energy))
+        return np.where(np.isfinite(slack), slack, 0)
 
     def measure_disputed(self, severity: np.ndarray) -> None:
         """The worst disagreements. Zeros are ranked apart, or their kinks would crowd out a real fault."""
@@ -70,11 +98,17 @@ class Survey:
         typical = float(np.mean(scale)) or 1.0
         effect = steepness * scale
         with np.errstate(all="ignore"):
-            levelled = scale * np.nan_to_num(np.median(effect) / effect, nan=1.0).clip(1e-12, 1e6)
+            levelled = scale * np.nan_to_num(
+                np.median(effect[:: 1 + len(effect) // 1000]) / effect, nan=1.0
+            ).clip(1e-12, 1e6)
         for weights in (size, np.full(len(size), typical), levelled):
             if weights.any():
-                draws = self._rng.uniform(-0.5, 0.5, len(size))
-                yield weights * (draws + np.copysign(0.5, draws))
+                yield self._random(weights)
+
+    def _random(self, weights: np.ndarray) -> np.ndarray:
+        """Either sign, and between half the weight and all of it."""
+        draws = self._rng.uniform(-0.5, 0.5, len(weights))
+        return weights * (draws + np.copysign(0.5, draws))
 
     def _narrow(self, span: slice, direction: np.ndarray, step: float) -> int:
         """Follow the half that holds more of the discrepancy, down to one coordinate."""
@@ -94,7 +128,11 @@ class Survey:
     def _measure(self, index: int) -> Slope:
         if index not in self.slopes:
             line = self._line(index, 1.0, abs(float(self._point[index])))
-            self.slopes[index] = line.measure(float(self.autodiff[index]))
+            claim = float(self.autodiff[index])
+            if self._refuted >= _DISPUTED:  # the verdict is in, so spare the long search for agreement
+                claim = line.slope_at(LIKELY_STEP * (line.size or 1.0))
+            slope = self.slopes[index] = line.measure(claim)
+            self._refuted += slope.distance(self.autodiff[index]) > slope.doubt + 1e-4 * abs(claim)
         return self.slopes[index]
 
     def _line(self, where: int | slice, direction: float | np.ndarray, size: float) -> Line:
@@ -102,11 +140,19 @@ class Survey:
 
         def change(step: float) -> float:
             self._moved[where] = origin + step * direction
-            value = np.asarray(self._objective.value(self._moved)).item()
+            value = _probe(self._objective.value, self._moved).item()
             self._moved[where] = origin
             return value - self.value
 
-        return Line(change, abs(self.value), size, self._objective.eps)
+        return Line(change, abs(self.value), size)
+
+
+def _probe(function: Callable[[np.ndarray], Any], point: np.ndarray) -> np.ndarray:
+    """Outside its domain Python code may raise where JAX would give NaN."""
+    try:
+        return np.asarray(function(point))
+    except (ArithmeticError, AssertionError, ValueError):
+        return np.asarray(np.nan)
 
 
 def _aligned_copy(vector: np.ndarray) -> np.ndarray:

@@ -19,8 +19,10 @@ _CULPRITS: dict[tuple[bool, bool], Culprit] = {
 
 def disagreement(a: np.ndarray, b: np.ndarray, slack: np.ndarray) -> np.ndarray:
     """0 where two gradients agree, else their relative difference: at most 1, or 2 for a NaN."""
-    relative = np.nan_to_num(np.abs(a - b) / (np.abs(a) + np.abs(b)), nan=2.0)
-    return np.where((a == b) | (np.abs(a - b) <= slack), 0.0, relative)
+    severity, apart = np.zeros(len(a)), (a != b) & ~(np.abs(a - b) <= slack)
+    a, b = a[apart], b[apart]
+    severity[apart] = np.nan_to_num(np.abs(a - b) / (np.abs(a) + np.abs(b)), nan=2.0)
+    return severity
 
 
 def judge(layout: Layout, survey: Survey, closed: np.ndarray | None, slack: np.ndarray) -> GradientReport:
@@ -53,7 +55,9 @@ def judge(layout: Layout, survey: Survey, closed: np.ndarray | None, slack: np.n
         report = GradientReport("inconclusive", None, place, hint)
         # Two witnesses that agree carry a few faint coordinates, if the third confirms the others.
         seen = any(survey.slopes[index].step for index in having("ok", "kink"))
-        faint = all(survey.slopes[i].step == 0 and np.isfinite(autodiff[i]) for i in unknown)
+        faint = all(
+            survey.slopes[i].distance(autodiff[i]) < survey.slopes[i].error + slack[i] for i in unknown
+        )
         if closed is not None and seen and faint and not survey.unsettled:
             report = replace(
                 report, verdict="ok", location=None, hint=f"only autodiff vouches for {place}: {hint}"
@@ -82,7 +86,7 @@ def _status(survey: Survey, index: int, closed: np.ndarray | None, slack: float)
 
     autodiff_wrong = refuted(autodiff, slope.doubt)
     closed_wrong = closed is not None and refuted(closed[index], slope.doubt)
-    disputed = closed is not None and disagreement(autodiff, closed[index], np.asarray(slack)) > 0
+    disputed = closed is not None and not abs(autodiff - closed[index]) <= slack
     if closed is not None and disputed and not (autodiff_wrong or closed_wrong or slope.kink or slope.jumps):
         # One of the two must be wrong. Autodiff is presumed right unless differences say otherwise.
         autodiff_wrong = refuted(autodiff, slope.error) and not refuted(closed[index], slope.error)
@@ -94,7 +98,7 @@ def _status(survey: Survey, index: int, closed: np.ndarray | None, slack: float)
         return "jump"
     if not slope.resolved or refuted(autodiff, slope.error):
         return "unresolved"
-    return "kink" if slope.kink else "ok"
+    return "kink" if slope.high - slope.low > slack else "ok"
 
 
 def _best_knowledge(

@@ -1,17 +1,17 @@
 """The user's functions, as float64 functions of one vector."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Literal, subjaxprs
 
 from .layout import Layout, is_inexact, widen
+from .precision import EPS, coarsest_eps, eps_within, in_double
 
-EPS = float(np.finfo(np.float64).eps)
 _NEEDS_VALUES = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
 _KEPT_EXECUTABLES = 32
 _executables: dict[str, Any] = {}
@@ -19,12 +19,11 @@ _executables: dict[str, Any] = {}
 
 @dataclass(frozen=True)
 class Objective:
-    traceable: Callable[[Any], Any]
-    differentiated: Callable[[Any], Any]  # the gradient, before compilation
     value: Callable[[np.ndarray], Any]
     gradient: Callable[[np.ndarray], Any]
-    eps: float  # of the narrowest type that the function casts to
-    data_eps: float  # of the narrowest type that it touches at all
+    traceable_gradient: Callable[[Any], Any]
+    eps: float  # of the narrowest type that the function touches
+    in_double: bool = False  # it runs in float64 all the same
 
 
 def objective_of(fun: Callable[..., Any], layout: Layout, args: tuple[Any, ...]) -> Objective:
@@ -36,10 +35,8 @@ def objective_of(fun: Callable[..., Any], layout: Layout, args: tuple[Any, ...])
 
     try:
         return attempt(narrow=False)
-    except jax.errors.TracerArrayConversionError as error:
-        raise ValueError(
-            "fun calls NumPy on its parameters; write it with jax.numpy (grad may use NumPy)"
-        ) from error
+    except _NEEDS_VALUES as error:
+        raise ValueError("fun hands its parameters to NumPy or float(); write it with jax.numpy") from error
     except TypeError:
         # Convolutions and loop carries refuse to mix float64 with the float32 that fun closes over.
         return attempt(narrow=True)
@@ -54,14 +51,17 @@ def prepare(function: Callable[[Any], Any], point: np.ndarray) -> Objective:
 
     try:
         programs = [jax.make_jaxpr(f)(point) for f in (function, gradient)]
-        value, slope = (_compile(program, point) for program in programs)
     except _NEEDS_VALUES:  # Python control flow: run op by op
-        programs = [jax.make_jaxpr(jax.vjp(function, jnp.asarray(point))[1])(np.float64(1))]
+        backward = jax.make_jaxpr(jax.vjp(function, jnp.asarray(point))[1])(np.float64(1))
         value, slope = (lambda x: function(jnp.array(x))), (lambda x: gradient(jnp.array(x)))
-    equations = list(_equations(programs[-1].jaxpr))
-    casts = [eqn.outvars[0].aval.dtype for eqn in equations if _casts_from_double(eqn)]
-    touched = [var.aval.dtype for eqn in equations for var in eqn.invars if hasattr(var.aval, "dtype")]
-    return Objective(function, gradient, value, slope, _coarsest(casts), _coarsest(touched + casts))
+        return Objective(value, slope, gradient, eps_within(backward.jaxpr))
+    eps = max(eps_within(program.jaxpr) for program in programs)
+    if eps > EPS:
+        # An operation that refuses float64 leaves the program as written: noisier, but still checkable.
+        with suppress(Exception):
+            value, slope = (_compile(in_double(program), point) for program in programs)
+            return Objective(value, slope, gradient, eps, in_double=True)
+    return Objective(_compile(programs[0], point), _compile(programs[1], point), gradient, eps)
 
 
 class ClosedForm:
@@ -79,7 +79,7 @@ class ClosedForm:
                 self._layout.unflatten(jnp.array(x)), *jax.tree.map(_on_device, _widened(self._args))
             )
         leaves = self._layout.gradient_leaves(result)
-        self.eps = _coarsest([leaf.dtype for leaf in leaves if leaf.any()])
+        self.eps = coarsest_eps([leaf.dtype for leaf in leaves if leaf.any()])
         return self._layout.flatten_gradient(leaves)
 
 
@@ -115,19 +115,3 @@ def _compile(program: Any, point: np.ndarray) -> Callable[[np.ndarray], Any]:
     for stale in list(_executables)[:-_KEPT_EXECUTABLES]:
         _executables.pop(stale, None)
     return lambda x: executable(constants, x)
-
-
-def _equations(jaxpr: Any) -> Iterator[Any]:
-    yield from jaxpr.eqns
-    for inner in subjaxprs(jaxpr):
-        yield from _equations(inner)
-
-
-def _casts_from_double(eqn: Any) -> bool:
-    if eqn.primitive.name != "convert_element_type" or isinstance(eqn.invars[0], Literal):
-        return False
-    return eqn.invars[0].aval.dtype in (np.float64, np.complex128) and not eqn.invars[0].aval.weak_type
-
-
-def _coarsest(dtypes: list[Any]) -> float:
-    return max([EPS] + [float(jnp.finfo(t).eps) for t in set(dtypes) if jnp.issubdtype(t, jnp.inexact)])

@@ -1,0 +1,108 @@
+import collections
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxreg.gradcheck import assert_gradient, check_gradient
+from tests.gradcheck.cases import GRAD, MSE, X32, P, W, total, y32
+
+SQUARES = total(jnp.square)
+
+
+@pytest.mark.parametrize("x64", [False, True])
+def test_the_callers_precision_neither_matters_nor_changes(x64):
+    with jax.enable_x64(x64):
+        report = check_gradient(SQUARES, jnp.asarray(W), lambda w: 2 * w * (1 + 1e-8))
+        assert report.culprit == "closed_form"
+        assert jax.config.jax_enable_x64 == x64
+
+
+def test_args_reach_both_functions_and_a_closed_form_may_write_to_its_inputs():
+    def grad(w, X, y, power):
+        y -= X @ w
+        w *= 0
+        return -power * X.T @ y ** (power - 1)
+
+    w, y = W.copy(), y32.copy()
+    assert check_gradient(lambda w, X, y, power: jnp.sum((y - X @ w) ** power), w, grad, args=(X32, y, 2)).ok
+    assert (w == W).all() and (y == y32).all()
+
+
+def test_a_closed_form_may_need_jax_arrays():
+    assert check_gradient(lambda w: w[0] ** 2, W, lambda w: (0 * w).at[0].set(2 * w[0])).ok
+
+
+def test_integer_leaves_are_left_alone():
+    params = {"w": W, "power": 3, "rows": np.array([0, 2])}
+    report = check_gradient(
+        lambda p: jnp.sum(p["w"][p["rows"]] ** p["power"]),
+        params,
+        lambda p: {"w": 3 * p["w"] ** 2 * [1, 0, 1]},
+    )
+    assert report.ok and "left alone: 2" in report.coverage
+
+
+def test_locations_name_the_leaf_and_index():
+    Layer = collections.namedtuple("Layer", "kernel gain")
+    params = [Layer(np.ones((2, 3)), 2.0)]
+    slope = np.array([[2, 2, 2], [2, 2, 5.0]])
+    report = check_gradient(lambda p: p[0].gain * p[0].kernel.sum(), params, lambda p: [Layer(slope, 6.0)])
+    assert report.location == "[0].kernel[1, 2]"
+    assert check_gradient(lambda x: x**3, 2.0, lambda x: x**2).location == "params"
+    assert check_gradient(MSE, P, lambda p: {"w": GRAD(p)["w"]}).location == "['b']"
+
+
+def test_a_complex_closed_form_follows_the_convention_of_jax():
+    z, fun = np.array([1 + 2j, 3 - 1j]), total(lambda z: abs(z) ** 2)
+    assert check_gradient(fun, z, lambda z: 2 * z.conj()).ok
+    assert check_gradient(fun, z, lambda z: 2 * z).location == "[0].imag"
+
+
+def test_a_function_whose_globals_change_is_seen_afresh():
+    state = {"scale": 1.0, "data": np.ones(3)}
+
+    def fun(w):
+        return state["scale"] * jnp.sum(state["data"] * w)
+
+    for change in ({}, {"scale": 1 + 1e-7}, {"data": np.arange(3.0)}):
+        state.update(change)
+        assert check_gradient(fun, W, lambda w: state["scale"] * state["data"]).ok
+
+
+def test_a_repeated_check_compiles_nothing(monkeypatch):
+    check_gradient(MSE, P)
+    monkeypatch.setattr(jax.stages.Lowered, "compile", lambda self: pytest.fail("compiled again"))
+    assert check_gradient(MSE, {**P, "b": 7.0}).ok
+
+
+def test_assert_gradient_fails_with_the_report():
+    assert_gradient(SQUARES, W, lambda w: 2 * w)
+    report = check_gradient(SQUARES, W, lambda w: w)
+    with pytest.raises(AssertionError) as failure:
+        assert_gradient(SQUARES, W, lambda w: w)
+    assert str(failure.value) == str(report)
+    assert str(report).startswith("Gradient wrong: the closed form at [0]") and not report
+    with pytest.raises(AssertionError, match="inconclusive"):
+        assert_gradient(total(jnp.sign), np.zeros(1))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"fun": 3}, "fun must be a function"),
+        ({"fun": lambda w: w}, r"not float64\[3\]"),
+        ({"fun": lambda w: (w[0], w[1])}, "not tuple"),
+        ({"fun": lambda w: np.sin(w).sum()}, "jax.numpy"),
+        ({"params": [1, 2]}, "no floating-point value"),
+        ({"params": np.array([1.0, np.nan])}, r"\[1\] is nan"),
+        ({"grad": W}, "grad must be a function"),
+        ({"args": W}, "args must be a tuple"),
+        ({"order": 3}, "order must be 1 or 2"),
+        ({"seed": -1}, "seed must be"),
+    ],
+)
+def test_bad_input_is_named(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        check_gradient(**{"fun": SQUARES, "params": W} | arguments)
