@@ -1,0 +1,1 @@
+"""Arrays, frames and files, turned into named blocks of floats."""

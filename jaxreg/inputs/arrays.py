@@ -1,0 +1,91 @@
+"""NumPy and JAX arrays, behind the same face as a file."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxreg.errors import InputError
+from jaxreg.inputs.tables import Column
+
+
+def is_pandas(value: object, *kinds: str) -> bool:
+    """Whoever holds a pandas object has imported pandas, so there is no need to."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, tuple(getattr(pandas, kind) for kind in kinds))
+
+
+def on_accelerator(value: object) -> bool:
+    return isinstance(value, jax.Array) and any(device.platform != "cpu" for device in value.devices())
+
+
+def as_numbers(value: Any, name: str) -> Any:
+    """A real array, with no copy where `value` is one already. One on an accelerator stays there."""
+    if isinstance(value, jax.core.Tracer):
+        raise InputError(f"{name} is being traced. Inside jit, vmap or grad, use jaxreg.core")
+    if hasattr(value, "toarray"):
+        raise InputError(f"{name} is sparse. Pass {name}.toarray()")
+    try:
+        if is_pandas(value, "Series", "DataFrame"):
+            value = value.to_numpy()
+            if value.dtype == object:
+                value = np.where(sys.modules["pandas"].isna(value), np.nan, value)
+        if isinstance(value, np.ma.MaskedArray):
+            value = np.where(np.ma.getmaskarray(value), np.nan, value.data)
+        array = value if on_accelerator(value) else np.asarray(value)
+        if array.dtype.kind in "cmM":
+            raise ValueError(f"it has the type {array.dtype}")
+        return array if array.dtype.kind in "biuf" and array.itemsize <= 8 else array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold real numbers: {error}") from None
+
+
+def as_vector(value: Any, name: str) -> Any:
+    array = as_numbers(value, name)
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        raise InputError(f"{name} has shape {array.shape}; it must hold one number for each row")
+    return array.reshape(-1)
+
+
+class ArrayTable:
+    """A matrix whose columns are called x1, x2, …"""
+
+    named = False
+    paths = ()
+
+    def __init__(self, values: Any, width: int | None = None) -> None:
+        """A vector is one column, unless rows are known to be `width` long and it is one such row."""
+        matrix = as_numbers(values, "X")
+        if matrix.ndim < 2:
+            is_row = matrix.size == width
+            matrix = matrix.reshape((1, -1) if is_row else (-1, 1))
+        if matrix.ndim != 2:
+            raise InputError(f"X has shape {matrix.shape}; it must be rows × columns")
+        self._matrix = matrix
+        self.names = tuple(f"x{index + 1}" for index in range(matrix.shape[1]))
+        self._positions = {name: index for index, name in enumerate(self.names)}
+
+    def find(self, name: str) -> str | None:
+        return name if name in self._positions else None
+
+    def last_column(self) -> str:
+        raise InputError("y is missing: pass an array, or the name of a column")
+
+    def choose(self, names: Sequence[str], *, asked: bool) -> tuple[tuple[Column, ...], dict[str, str]]:
+        return tuple(map(Column, names)), {}
+
+    def read(
+        self, groups: Sequence[Sequence[Column]], progress: Callable[[float], None] | None = None
+    ) -> Iterator[tuple[Any, ...]]:
+        yield tuple(self._select(group) for group in groups)
+
+    def _select(self, columns: Sequence[Column]) -> Any:
+        if any(column.kind == "category" for column in columns):
+            raise InputError("X is an array, but the model reads text columns. Pass a DataFrame or a file")
+        positions = [self._positions[column.name] for column in columns]
+        first = positions[0] if positions else 0
+        if positions == list(range(first, first + len(positions))):
+            return self._matrix[:, first : first + len(positions)]
+        return self._matrix[:, np.array(positions)]

@@ -1,0 +1,54 @@
+"""Hold a whole table in memory, for work that needs the rows, or say in good time that it will not fit."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from jaxreg.errors import InputError
+from jaxreg.inputs.dataset import Batch, Dataset
+
+
+def memory_bytes() -> float:
+    """The machine's memory, or the container's limit if that is lower."""
+    if not hasattr(os, "sysconf"):
+        return float("inf")
+    limit = Path("/sys/fs/cgroup/memory.max")
+    text = limit.read_text().strip() if limit.exists() else ""
+    return min(
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), int(text) if text.isdigit() else 2**63
+    )
+
+
+def require_memory(cells: float) -> None:
+    """Rows are held about four times over: as read, scaled, in blocks, and on the device."""
+    if (needed := 4 * 8 * cells) > (available := memory_bytes()):
+        raise InputError(
+            f"loss, model, batch_size and a cv splitter need the rows in memory: about {needed / 1e9:.3g} GB, "
+            f"of {available / 1e9:.3g} GB here. Without them, and with cv as a number, the rows stream"
+        )
+
+
+def hold(dataset: Dataset, progress: Callable[[float], None]) -> Dataset:
+    """The same data as one batch."""
+    done = 1.0
+
+    def track(fraction: float) -> None:
+        nonlocal done
+        done = fraction
+        progress(fraction)
+
+    batches: list[Batch] = []
+    for batch in dataset.batches(track):
+        if batches:
+            require_memory((batch.start + len(batch.X)) * (batch.X.shape[1] + 2) / max(done, 0.01))
+        batches.append(batch)
+    if len(batches) == 1:
+        return replace(dataset, held=batches[0])
+    if not batches:
+        return replace(dataset, held=Batch(np.empty((0, len(dataset.schema.columns))), np.empty(0), None, 0))
+    *parts, _ = zip(*batches, strict=True)
+    X, y, weight = (None if part[0] is None else np.concatenate(part) for part in parts)
+    return replace(dataset, held=Batch(X, y, weight, 0))

@@ -1,0 +1,122 @@
+"""Feature terms such as `size^2` and `sqrt(age)*depth`. They are parsed as data, never evaluated."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from itertools import chain, combinations_with_replacement, product
+from typing import NamedTuple
+
+from jaxreg.errors import InputError
+from jaxreg.inputs.tables import Column
+
+MAX_TERMS = 10_000
+MAX_POWER = 100
+FUNCTIONS = ("", "sqrt", "log", "power", "level")
+
+_CALL = re.compile(r"(sqrt|log)\s*\((.+)\)", re.DOTALL)
+_POWER = re.compile(r"(.+?)\s*(?:\^|\*\*)\s*\(?(-?(?:\d+\.?\d*|\.\d+))\)?", re.DOTALL)
+
+
+class Factor(NamedTuple):
+    """One function of one column. `argument` is a power's exponent, or the index of a text level."""
+
+    column: str
+    function: str = ""
+    argument: float = 0
+
+
+# A product of factors. A whole power repeats its factor.
+Term = tuple[Factor, ...]
+
+
+def parse_term(text: str, find: Callable[[str], str | None]) -> Term | None:
+    """Read `text` against the columns that `find` knows. A column's name wins over any other reading."""
+
+    def single(text: str) -> Factor | None:
+        if (name := find(text)) is not None:
+            return Factor(name)
+        call = _CALL.fullmatch(text)
+        name = find(call[2].strip()) if call else None
+        return Factor(name, call[1]) if call and name is not None else None
+
+    def power(text: str) -> Term | None:
+        if factor := single(text):
+            return (factor,)
+        match = _POWER.fullmatch(text)
+        if not match or not (factor := single(match[1])):
+            return None
+        exponent = float(match[2])
+        if not 0 < abs(exponent) <= MAX_POWER:
+            raise InputError(f"features: the power in {text!r} must not be 0, or beyond ±{MAX_POWER}")
+        if exponent > 0 and exponent.is_integer():
+            return (factor,) * int(exponent)
+        return None if factor.function else (Factor(factor.column, "power", exponent),)
+
+    @cache
+    def product_of(text: str) -> Term | None:
+        if whole := power(text.strip()):
+            return whole
+        # A name may hold a star itself, so try each one as the sign.
+        for star in re.finditer(r"\*", text):
+            if (head := power(text[: star.start()].strip())) and (tail := product_of(text[star.end() :])):
+                return head + tail
+        return None
+
+    return product_of(text) if text.count("*") <= MAX_POWER else None
+
+
+def expand_terms(terms: Sequence[Term], columns: Sequence[Column], degree: int) -> tuple[Term, ...]:
+    """Give text columns a term for each level but the first, and add products in scikit-learn's order."""
+    levels = {column.name: len(column.levels) for column in columns if column.kind == "category"}
+    if not levels and degree == 1:
+        return tuple(terms)
+
+    def choices(factor: Factor) -> list[Factor]:
+        if factor.column not in levels:
+            return [factor]
+        if factor.function:
+            raise InputError(f"features: {factor.column!r} holds text, so it has no {factor.function}")
+        return [Factor(factor.column, "level", level) for level in range(1, levels[factor.column])]
+
+    numeric = [term for term in terms if not any(factor.column in levels for factor in term)]
+    count = sum(math.prod(len(choices(factor)) for factor in term) for term in terms)
+    count += math.comb(len(numeric) + degree, degree) - 1 - len(numeric)
+    if count > max(MAX_TERMS, len(terms)):
+        raise InputError(
+            f"degree={degree} on these {len(terms):,} features makes {count:,} columns; the limit is "
+            f"{MAX_TERMS:,}. Lower the degree, or name fewer features"
+        )
+    linear = chain.from_iterable(product(*map(choices, term)) for term in terms)
+    higher = (
+        sum(group, ())
+        for size in range(2, degree + 1)
+        for group in combinations_with_replacement(numeric, size)
+    )
+    return distinct(chain(linear, higher))
+
+
+def distinct(terms: Iterable[Term]) -> tuple[Term, ...]:
+    """The first spelling of each product."""
+    spellings: dict[Term, Term] = {}
+    for term in terms:
+        spellings.setdefault(tuple(sorted(term)), term)
+    return tuple(spellings.values())
+
+
+def factor_name(factor: Factor, column: Column) -> str:
+    if factor.function == "level":
+        return f"{factor.column}={column.levels[int(factor.argument)]}"
+    if factor.function == "power":
+        return f"{factor.column}^{factor.argument:g}"
+    return f"{factor.function}({factor.column})" if factor.function else factor.column
+
+
+def term_name(term: Term, columns: dict[str, Column]) -> str:
+    if len(term) == 1:
+        return factor_name(term[0], columns[term[0].column])
+    return "*".join(
+        factor_name(factor, columns[factor.column]) + (f"^{power}" if power > 1 else "")
+        for factor, power in Counter(term).items()
+    )
