@@ -1,0 +1,45 @@
+"""A fitted model as a function of raw rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxreg.core.scaling import Scaling
+from jaxreg.engine.precision import float64
+from jaxreg.inputs.blocks import Block, map_blocks
+from jaxreg.inputs.dataset import Batch
+from jaxreg.inputs.design import Design
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Either `coefficients` of the design's centred features, or a user's `model` of scaled ones."""
+
+    design: Design
+    coefficients: Any = None
+    model: Callable[..., Any] | None = None
+    params: Any = None
+    scaling: Scaling | None = None
+
+    def __call__(self, batch: Batch) -> Any:
+        """NaN for a row with a missing value."""
+        batch = batch._replace(y=None, weight=None)
+        with float64():
+            if self.model is None or self.scaling is None:
+                return np.concatenate(map_blocks(self._linear, self.design, batch, keep_missing=True))
+            scaled = scaled_features(self.design, self.scaling, batch)
+            prediction = np.array(self.model(*jax.device_put((self.params, scaled))), float)
+            return np.where(np.isnan(scaled).any(axis=1), np.nan, prediction)
+
+    def _linear(self, block: Block) -> Any:
+        return np.asarray(self.coefficients @ block.values[:-1] + self.design.origin[-1])
+
+
+def scaled_features(design: Design, scaling: Scaling, batch: Batch) -> Any:
+    def scale(block: Block) -> Any:
+        return np.asarray(scaling.apply(block.values[1:-1].T))
+
+    return np.concatenate(map_blocks(scale, design.uncentred(), batch, keep_missing=True))

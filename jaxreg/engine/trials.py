@@ -1,0 +1,119 @@
+"""What descent on the summary and on rows have in common: rates, stopping, and naming the outcome."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from jaxreg.core import descent
+from jaxreg.core.descent import Stop
+from jaxreg.core.scaling import Scaling
+from jaxreg.engine.runner import Method, Runs
+from jaxreg.grid import RUNG, ladder
+from jaxreg.options import Options, accepts, is_built_optimizer, keywords_of
+
+STATUSES = np.array(["interrupted", "converged", "max_steps", "diverged"])
+SUMMARY_STEPS, ROW_STEPS = 100_000, 10_000
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Finished trials. Each array has a row for each."""
+
+    lanes: Any  # their positions in the group
+    runs: Runs  # `params` is θ, or a user's pytree
+    learning_rate: Any  # NaN for a schedule or a line search
+    max_learning_rate: Any
+    stable_rate: Any  # the limit for this optimizer, where theory gives one; else NaN
+    gap: Any
+    scale: str
+    coefficients: Any = None
+    scaling: Scaling | None = None  # of a user's model's inputs
+    mean_squared_error: Any = None  # of a user's model
+
+
+def step_limit(options: Options) -> int:
+    if options.steps is not None:
+        return options.steps
+    return options.max_steps or (ROW_STEPS if options.needs_rows else SUMMARY_STEPS)
+
+
+def stop_rule(options: Options) -> Stop:
+    is_open = options.steps is None
+    return Stop(
+        steps=step_limit(options),
+        early=is_open and options.epsilon is None,
+        epsilon=-1.0 if options.epsilon is None else float(options.epsilon),
+        growth=1e12 if is_open else np.inf,
+    )
+
+
+def leaves_all_to_library(options: Options, lanes: dict[str, Any]) -> bool:
+    has_rate = "learning_rate" in (*lanes, *options.settings) or RUNG in lanes
+    return not has_rate and options.steps is None and options.epsilon is None
+
+
+def is_sgd(options: Options) -> bool:
+    import optax
+
+    return options.optimizer in (None, optax.sgd)
+
+
+def method_for(objective: Callable[..., Any], options: Options) -> Method:
+    import optax
+
+    optimizer, fixed = options.optimizer or optax.sgd, tuple(options.settings.items())
+    try:
+        hash((optimizer, fixed))
+    except TypeError:  # Such as a mask that is a dict: it may have changed, so compile afresh.
+        optimizer, fixed = partial(optimizer, **options.settings), ()
+    return Method(objective, optimizer, fixed)
+
+
+def optimizer_settings(
+    options: Options, lanes: dict[str, Any], curvature: tuple[Any, Any], size: float
+) -> dict[str, Any]:
+    """The traced settings of each trial, with rates filled in. `size` is how far a parameter may travel."""
+    settings = {name: values for name, values in lanes.items() if name not in ("l2", RUNG)}
+    least, greatest = curvature
+    has_momentum = "momentum" in (*settings, *options.settings)
+    if "learning_rate" in (*settings, *options.settings):
+        return settings
+    if is_sgd(options):
+        # 2/(μ + L) is fastest, but near 2/L the steepest direction would ring on and hide all progress.
+        rate = 1 / greatest if has_momentum else 2 / (greatest + np.maximum(least, greatest / 20))
+        limit = (4 if has_momentum else 2) / greatest.min()
+    elif is_built_optimizer(options.optimizer) or not accepts(options.optimizer, "learning_rate"):
+        return settings
+    else:
+        keyword = keywords_of(options.optimizer).get("learning_rate")
+        finds_own_rate = keyword is not None and keyword.default is not keyword.empty
+        if finds_own_rate and RUNG not in lanes:
+            return settings
+        # Adam and its kin move each parameter by about the rate at each step.
+        size = 1.0 if finds_own_rate or not size else size
+        rate, limit = np.full_like(greatest, size / 30), size
+    return settings | {"learning_rate": ladder(limit)[lanes[RUNG].astype(int)] if RUNG in lanes else rate}
+
+
+def stable_rate(options: Options, settings: dict[str, Any], greatest: Any) -> Any:
+    """The rate above which descent on a quadratic diverges, with or without momentum."""
+    if not is_sgd(options) or "learning_rate" not in settings:
+        return np.full_like(greatest, np.nan)
+    momentum = settings.get("momentum", options.settings.get("momentum", 0))
+    damping = 1 + 2 * momentum if options.settings.get("nesterov") else 1
+    return 2 * (1 + momentum) / damping / greatest * (np.abs(momentum) < 1)
+
+
+def name_divergence(runs: Runs, rate: Any, stable: Any, *, stopped_by_epsilon: bool = False) -> Runs:
+    """A run can be on its way to infinity and still be finite. Theory tells, or else a cost that has risen."""
+    first = runs.history[:, 0] if runs.history.size else runs.cost
+    is_doomed = np.where(
+        np.isnan(stable), runs.cost > first + 0.1 * np.abs(first), rate >= stable * (1 - 1e-12)
+    )
+    is_open = (runs.status == descent.MAX_STEPS) | (stopped_by_epsilon & (runs.status == descent.CONVERGED))
+    return runs._replace(
+        status=np.where(is_doomed & is_open & (runs.steps > 0), descent.DIVERGED, runs.status)
+    )

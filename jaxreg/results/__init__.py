@@ -1,0 +1,6 @@
+"""What `fit`, `solve` and `sweep` return."""
+
+from jaxreg.results.fit import Fit, load
+from jaxreg.results.sweep import Sweep
+
+__all__ = ["Fit", "Sweep", "load"]

@@ -1,0 +1,33 @@
+"""Tell the user what was left out of the data, and what the data cannot determine."""
+
+from jaxreg.engine.survey import Survey
+from jaxreg.errors import listing
+from jaxreg.results.fit import Fit
+
+
+def left_out(survey: Survey) -> list[str]:
+    notices = []
+    if survey.rows_dropped:
+        rows = ", ".join(f"{row + 1:,}" for row in survey.dropped_rows[:5]) + ", …" * (
+            survey.rows_dropped > 5
+        )
+        notices.append(
+            f"Left out {survey.rows_dropped:,} of {survey.rows_dropped + survey.whole.rows:,} rows, for missing "
+            f"values in {listing(survey.missing_in)}" + (f" (row {rows})." if survey.dropped_rows else ".")
+        )
+    for reason in dict.fromkeys(survey.columns_dropped.values()):
+        names = [name for name, why in survey.columns_dropped.items() if why == reason]
+        notices.append(f"Left out column{'s' * (len(names) > 1)} {listing(names)}: {reason}.")
+    return notices
+
+
+def undetermined(fit: Fit) -> list[str]:
+    notices = []
+    if fit.constant_features and fit.weights is not None:
+        notices.append(f"Nothing can be learnt from a constant column: {listing(fit.constant_features)}.")
+    if fit.dependent_features and fit.weights is not None and not fit.l2:
+        notices.append(
+            f"The rank is {fit.rank} of {len(fit.feature_names) + fit.intercept}: {listing(fit.dependent_features)} "
+            "are linearly dependent. Of the equally good weights, these have the least norm in scaled units."
+        )
+    return notices
