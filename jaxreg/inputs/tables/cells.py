@@ -14,9 +14,9 @@ BOOLEANS = {"true": 1.0, "false": 0.0}
 
 _DIGITS = r"(\d{1,3}([\s,.'’]\d{2,3})*[\s,.'’]\d{3}([.,]\d+)?|\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
 _CURRENCY = r"([A-Z]{0,2}[$€£¥￥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?|kr\.?)"
-_UNIT = r"(?!st$|nd$|rd$|th$)(sq\.? )?[^\d\s()]{1,10}[23]?"
+_UNIT = r"(?!st$|nd$|rd$|th$)((sq\.?|square|cubic) )?[^\d\s()]{1,12}[23]?"
 # A number as people decorate it: thousands marks, a currency, a bound, a unit.
-QUANTITY = re.compile(rf"[-+−<>~(]?({_CURRENCY}\s?)?[-+−]?{_DIGITS}\s?(?P<unit>{_UNIT})?\)?|[-+]?(?i:inf)")
+QUANTITY = re.compile(rf"[-+−<>~(']?({_CURRENCY}\s?)?[-+−]?{_DIGITS}\s?(?P<unit>{_UNIT})?\)?|[-+]?(?i:inf)")
 
 
 class Text(NamedTuple):

@@ -23,6 +23,7 @@ from jaxreg.inputs.tables.layout import Row, RowSource, common_width, take_top
 from jaxreg.inputs.tables.source import Block, ReadOptions
 
 LARGE_BYTES = 2_000_000
+WIDE_COLUMNS = 2000  # DuckDB takes about 70 MB for every thousand
 COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ": "lzma"}
 SPACES = " "  # as a separator, any run of spaces and tabs
 SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": SPACES, "whitespace": SPACES, "\\s+": SPACES}
@@ -55,7 +56,7 @@ class Delimited(RowSource):
         rows_before = 0
         large = self.size * (4 if self.compressor else 1) * min(self.file_count, 8) >= LARGE_BYTES
         plain = self.encoding in ("utf-8", "utf-8-sig") and self.compressor in (None, "gzip")
-        if large and plain and self.sep != SPACES and self.first_rows:
+        if large and plain and self.sep != SPACES and self.first_rows and len(self.names) <= WIDE_COLUMNS:
             from jaxreg.inputs.tables.scan import Irregular, scan
 
             with suppress(Irregular):

@@ -62,8 +62,11 @@ def _measured(name: str, found: Counter[str]) -> Column | None:
         return Column(name)
     dates = {value for value in found if DATE.fullmatch(value)}
     units = {v: match["unit"] for v in found if v not in dates and (match := QUANTITY.fullmatch(v))}
-    if len(set(units.values()) - {None}) > 3:  # 12A, 7F, 3C: codes, not measurements
+    suffixes = set(filter(None, units.values()))
+    if len(suffixes) > 8 or sum(map(str.isupper, suffixes)) > 3:  # 12A, 7F, 3C: codes, not measurements
         units = {value: None for value, unit in units.items() if unit is None}
+    # Dashes and dots stand for missing values, and say nothing of the column's kind.
+    found = Counter({value: count for value, count in found.items() if value.strip("-–—.*_")})
     for column, values in (Column(name), units), (Column(name, "date"), dates):
         most_cells = 2 * sum(found[value] for value in values) >= found.total()
         if values and (most_cells or 4 * len(values) > 3 * len(found)):

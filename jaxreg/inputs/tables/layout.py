@@ -1,7 +1,6 @@
 """Where the table is among rows of text: titles, header, data. Delimited files and sheets share this."""
 
 import re
-from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
@@ -70,7 +69,9 @@ def take_top(rows: Iterator[Row]) -> list[Row]:
 
 def common_width(rows: Sequence[list[str]]) -> int:
     """The usual number of cells. The later rows decide, since titles come first."""
-    return Counter(map(len, rows[len(rows) // 2 :])).most_common(1)[0][0]
+    lengths = [len(row) for row in rows]
+    later = lengths[len(rows) // 2 :]
+    return max(sorted(set(later)), key=lambda length: (later.count(length), lengths.count(length)))
 
 
 def _extent(row: list[str]) -> int:
@@ -140,6 +141,9 @@ def _find_header(
         raise InputError(
             f"{label}, line {line}: {shown} could be names or data; pass --header or --no-header"
         )
+    if start == 1 and full == 2 and all(cell.strip("-").isdigit() for row in body for cell in row):
+        advice = "pass --no-header if it is a title, or --sep ';' if rows such as 1,5 hold one number"
+        raise InputError(f"{label}: {rows[0][0]!r} stands above two columns; {advice}")
     return [], start
 
 

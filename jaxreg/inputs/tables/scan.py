@@ -16,12 +16,13 @@ from jaxreg.inputs.tables.source import Block, rows_per_block
 if TYPE_CHECKING:
     from jaxreg.inputs.tables.delimited import Delimited
 
+THREADS = min(os.cpu_count() or 1, 8)  # each one holds buffers
 SETTINGS: dict = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "temp_directory": "",
-    "threads": min(os.cpu_count() or 1, 8),  # each one holds buffers
+    "threads": THREADS,
 }
 BUFFER_BYTES = 4_000_000  # the default, 32 MB, takes three times the memory and is slower
 
@@ -43,9 +44,12 @@ def scan(file: "Delimited", places: Sequence[int], numbers: frozenset[int]) -> I
     batch_rows = rows_per_block(row_cost)
     selected = ", ".join(f"c{place}" for place in places) or "1"
     query = f"SELECT {selected} FROM {_read_csv(file, numbers, sorted(file.spelling.missing))}"
+    # DuckDB keeps some spent buffers until it meets its limit, so without one memory grows with the file.
+    # Text points into those buffers, and so needs more of them.
+    limit = f"{(48 if numbers.issuperset(places) else 112) + THREADS * (16 + width // 5)}MB"
     try:
-        with duckdb.connect(config=SETTINGS) as connection:
-            connection.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '32MB'")
+        with duckdb.connect(config={**SETTINGS, "memory_limit": limit}) as connection:
+            connection.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '16MB'")
             # The two parsers must agree on where the data starts and how it splits.
             found = connection.sql(f"FROM {_read_csv(file, frozenset(), [''])} LIMIT 1").fetchall()
             if [(cell or "").strip() for row in found for cell in row] != [c.strip() for c in first[:width]]:

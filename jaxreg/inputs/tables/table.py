@@ -9,7 +9,7 @@ import numpy as np
 from jaxreg.errors import InputError
 from jaxreg.inputs.tables import kinds
 from jaxreg.inputs.tables.convert import Converter
-from jaxreg.inputs.tables.source import Column, Source
+from jaxreg.inputs.tables.source import Column, Source, rows_per_block
 
 
 class Table:
@@ -120,10 +120,12 @@ class Table:
         for source, places in self._locate(names).items() if names else ():
             for block in source.blocks(places):
                 for counts, cells in zip(found.values(), block.columns, strict=True):
-                    if len(counts) <= limit:
-                        counts.update(kinds.tally(cells, source.spelling))
-                if all(len(counts) > limit for counts in found.values()):
-                    return found
+                    counts.update(kinds.tally(cells, source.spelling))
+                unsettled = [name for name in names if len(found[name]) <= limit]
+                if len(unsettled) < len(
+                    names
+                ):  # starting again is quicker than reading on through identifiers
+                    return found | self._survey(unsettled, limit)
         return found
 
 
@@ -137,12 +139,25 @@ def _read_source(
         if len(views[0]):
             yield views, 1.0
         return
-    rows_before = 0
+    # Parsers deliver small blocks. They are joined in the one copy that makes the matrices.
+    parts: dict[Converter, list[np.ndarray]] = {converter: [] for converter in converters}
+    rows_sent = rows_read = 0
+
+    def batch() -> tuple[np.ndarray, ...]:
+        matrices = tuple(np.empty((rows_read - rows_sent, len(group)), order="F") for group in groups)
+        for matrix, group in zip(matrices, groups, strict=True):
+            for target, converter in zip(matrix.T, group, strict=True):
+                np.concatenate(parts[converter], out=target)
+                parts[converter].clear()
+        return matrices
+
     for block in source.blocks(places, frozenset(places) - text):
         cells = dict(zip(places, block.columns, strict=True))
-        batch = tuple(np.empty((block.rows, len(group)), order="F") for group in groups)
-        for matrix, group in zip(batch, groups, strict=True):
-            for index, convert in enumerate(group):
-                matrix[:, index] = convert(cells[convert.place], block, rows_before)
-        rows_before += block.rows
-        yield batch, block.done
+        for convert in converters:
+            parts[convert].append(convert(cells[convert.place], block, rows_read))
+        rows_read += block.rows
+        if rows_read - rows_sent >= 0.8 * rows_per_block(len(converters)):
+            yield batch(), block.done
+            rows_sent = rows_read
+    if rows_read > rows_sent:
+        yield batch(), 1.0

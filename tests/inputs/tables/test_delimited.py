@@ -163,6 +163,8 @@ def test_thousands_marks_need_the_decimal_mark(text, decimal, values, write, loa
         ("x,y\n1,2,3\n4,5,6\n", {}, "line 1: 2 fields"),
         ("1,2\n" + BODY, {}, "line 1: 2 fields"),
         ("x,y\n12 kg,5 m\n13 kg,6 m\n", {}, "column 'x', row 1 (line 2): '12 kg'"),
+        ("x\n1,5\n2,5\n", {}, "--sep"),
+        ("x,y\n1,2\n# note\n3,4\n", {}, "line 3: 1 fields"),
         ("10m,20m\n1,2\n3,4\n", {}, "--header"),
         ("size,price\nm2,EUR\n1,2\n3,4\n", {}, "'m2' is not a number"),
         (CLEAN, {"sep": "::"}, "--sep"),
