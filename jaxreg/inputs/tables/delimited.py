@@ -48,9 +48,11 @@ class Delimited(RowSource):
         if len(self.sep) != 1 or self.sep in '"\r\n':
             raise InputError(f"--sep must be one character, 'tab' or 'space', not {options.sep!r}")
         with closing(self.rows()) as rows:
-            self.top = take_top(rows)
-        guess = options.decimal or _find_decimal(label, self.top, self.sep)
-        super().__init__(label, self.top, Spelling(options.decimal, options.na_values, guess), options.header)
+            top = take_top(rows)
+        guess = options.decimal or _find_decimal(label, top, self.sep)
+        super().__init__(label, top, Spelling(options.decimal, options.na_values, guess), options.header)
+        self.lines_above = top[self.start][0] - 1 if self.first_rows else 0
+        del self.first_rows[max(20, 5000 // file_count) :]  # or thousands of files would fill memory
 
     def blocks(self, places: Sequence[int], numbers: frozenset[int] = frozenset()) -> Iterator[Block]:
         rows_before = 0

@@ -34,10 +34,16 @@ class Sheet(RowSource):
         return line / (self.sheet.total_height + 1)
 
 
+def _has_numbers(sheet: CalamineSheet) -> bool:
+    return any(isinstance(value, int | float) for row in sheet.to_python() for value in row)
+
+
 def _pick_sheet(workbook: CalamineWorkbook, label: str, wanted: str | int | None) -> CalamineSheet:
     names, load = workbook.sheet_names, partial(workbook.get_sheet_by_name, load_merged_cells=False)
     if wanted is None:
         filled = [sheet for sheet in map(load, names) if sheet.height]
+        if len(filled) > 1:  # a single column of words is a page of notes
+            filled = [sheet for sheet in filled if sheet.width > 1 or _has_numbers(sheet)] or filled
         if len(filled) > 1:
             listed = ", ".join(repr(sheet.name) for sheet in filled)
             raise InputError(f"{label} has data in sheets {listed}; pick one with --sheet")

@@ -73,7 +73,7 @@ def _read_csv(file: "Delimited", numbers: frozenset[int], missing: list[str]) ->
     types = ", ".join(f"c{j}: '{'DOUBLE' if j in numbers else 'VARCHAR'}'" for j in range(len(file.names)))
     return f"""read_csv({_quote(glob.escape(str(file.path.absolute())))}, columns = {{{types}}},
         auto_detect = false, hive_partitioning = false, strict_mode = true, header = false,
-        skip = {file.top[file.start][0] - 1}, delim = {_quote(file.sep)}, quote = '"', escape = '"',
+        skip = {file.lines_above}, delim = {_quote(file.sep)}, quote = '"', escape = '"',
         decimal_separator = '{file.spelling.decimal}', nullstr = [{", ".join(map(_quote, missing))}],
         compression = '{file.compressor or "none"}', buffer_size = {BUFFER_BYTES})"""
 

@@ -87,6 +87,7 @@ def test_sheets(tmp_path, write, load, refusal):
     sheet = book.create_sheet("Sales")
     for row in [], ["Sales"], [], ["x", "y"], [1, 0.1], [], ["#N/A", "2.5"]:
         sheet.append(row)
+    book.active.append(["Notes on the data"])
     book.save(path)
     assert_array_equal(load(path).values, [[1, 0.1], [np.nan, 2.5]])
     sheet.append([3, "oops"])
@@ -95,7 +96,7 @@ def test_sheets(tmp_path, write, load, refusal):
     assert "--sheet" in refusal(path)
     assert "--sheet" in refusal(path, sheet="Missing")
     assert "row 3 (line 8): 'oops'" in refusal(path, sheet="sales")
-    assert "is empty" in refusal(path, sheet=1)
+    assert load(path, sheet=1).table.names == ("Notes on the data",)
     assert_array_equal(load(path, sheet="3").values, [[7, 8]])
     assert "workbook" in refusal(write(path.read_bytes()[:500]))
 
