@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .layout import Layout, Misshapen
-from .precision import EPS
+from .precision import EPS, resolution
 from .report import GradientReport
 from .survey import Survey
 from .verdict import disagreement, judge
@@ -45,7 +45,13 @@ def check_gradient(
         raise ValueError(f"seed must be a non-negative integer, not {seed!r}")
     rng = np.random.default_rng(seed)
     # Probes leave the function's domain on purpose, so NaN must be neither an error nor a warning.
-    with jax.enable_x64(True), jax.debug_nans(False), jax.debug_infs(False), np.errstate(all="ignore"):
+    with (
+        jax.enable_x64(True),
+        jax.disable_jit(False),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+        np.errstate(all="ignore"),
+    ):
         layout = Layout(params)
         objective = objective_of(fun, layout, tuple(args))
         survey = Survey(objective, layout, rng)
@@ -120,5 +126,5 @@ def _coverage(layout: Layout, survey: Survey, has_closed_form: bool, eps: float)
     if layout.skipped:
         text += f"; non-float leaves left alone: {layout.skipped}"
     if eps > EPS:
-        text += f"; lower-precision values limit the comparison to about {8 * eps:.0e}"
+        text += f"; lower-precision values limit the comparison to about {resolution(eps):.0e}"
     return text + "."

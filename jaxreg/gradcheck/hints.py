@@ -29,14 +29,15 @@ def describe(layout: Layout, index: int, found: np.ndarray, truth: np.ndarray, m
         if explained_by(transposed, block.span, 10):
             return f"{block.name()} is transposed"
     factor, excess = found[index] / truth[index], found[index] - truth[index]
+    scaled = abs(truth[index]) > margin[index] and not 0 < abs(found[index]) <= margin[index]
     # Any error in one number is "a factor", so a pattern needs several numbers that are off.
     off = known & (np.abs(found - truth) > margin)
     scopes = [("the gradient", slice(None)), (block.name(), block.span)]
     scopes = [(name, span) for name, span in scopes if off[span].sum() > 1]
-    if not scopes and abs(abs(factor) - 1) + (factor < 0) > 0.2 and abs(truth[index]) > margin[index]:
+    if not scopes and abs(abs(factor) - 1) + (factor < 0) > 0.2:
         scopes = [(layout.locate(index), slice(index, index + 1))]
     for name, span in scopes:
-        if np.isfinite(factor) and explained_by(factor * truth[span], span, 10 * max(1, abs(factor))):
+        if scaled and explained_by(factor * truth[span], span, 10 * max(1, abs(factor))):
             return f"{name} {_name_factor(factor, margin[index] / abs(truth[index]))}"
     rate = excess / layout.point[index]
     for name, span in scopes:

@@ -63,8 +63,11 @@ class Layout:
 
     def unflatten(self, vector: Any, *, original_dtypes: bool = False) -> Any:
         leaves = list(self._leaves)
-        for block in self.blocks:
-            values = vector[block.span].reshape(block.shape)
+        split: Any = np.split if isinstance(vector, np.ndarray) else jnp.split  # compiles faster than slices
+        for block, piece in zip(
+            self.blocks, split(vector, [b.span.stop for b in self.blocks[:-1]]), strict=True
+        ):
+            values = piece.reshape(block.shape)
             values = leaves[block.leaf] + 1j * values if block.part == ".imag" else values
             if original_dtypes and block.part != ".real":
                 values = values.astype(np.result_type(self._leaves[block.leaf]))

@@ -14,6 +14,11 @@ _BODIES = {"scan": ["jaxpr"], "while": ["cond_jaxpr", "body_jaxpr"], "cond": ["b
 _DTYPE_OPTIONS = ("dtype", "new_dtype", "preferred_element_type")
 
 
+def resolution(eps: float) -> float:
+    """The relative difference that long sums in a type can leave between two correct gradients."""
+    return max(32 * eps, 1e-9)
+
+
 def coarsest_eps(dtypes: Sequence[Any]) -> float:
     return max([EPS] + [float(jnp.finfo(t).eps) for t in set(dtypes) if jnp.issubdtype(t, jnp.inexact)])
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from .differences import LIKELY_STEP, Line, Slope
 from .layout import Block, Layout
-from .precision import EPS
+from .precision import resolution
 from .witnesses import Objective
 
 EXHAUSTIVE = 256  # coordinates that are measured one by one, smallest leaves first
@@ -50,7 +50,7 @@ class Survey:
     def rounding(self, gradient: Callable[[np.ndarray], Any], eps: float) -> np.ndarray:
         """How far rounding alone can move each coordinate of a gradient. Near an optimum, wholly."""
         # A borrowed scale may be vast (a tiny term beside a huge one), so there only true noise counts.
-        drift_weight = 4.0 * ((eps > EPS) | (self.scale == np.abs(self._point)))
+        drift_weight = 4.0 * (self.scale == np.abs(self._point))
         spread = np.zeros_like(self._point)
         for _ in range(2):
             # Three points on one ray, which stays on one side of any kink at the point.
@@ -58,11 +58,11 @@ class Survey:
             near, middle, far = (_probe(gradient, self._point + k * nudge) for k in (1, 1.7, 3))
             bend = 0.65 * near + 0.35 * far - middle  # uneven, so that they do not round alike
             np.maximum(spread, 200 * abs(bend) + drift_weight * abs(far - near), out=spread)
-        relative = max(8 * eps, 1e-9) * abs(near)
+        relative = resolution(eps) * abs(self.autodiff)
         # Where terms cancel, those that do not depend on the point leave rounding that no nudge shows.
         energy = abs(self.value) + np.sum((self._stiffness * self._point) ** 2)
         cancels = (spread > 10 * relative) | (self._point == 0) | (abs(self.value) < 1e-12 * energy)
-        slack = spread + relative + cancels * self._stiffness * (max(eps, 1e-14) * np.sqrt(energy))
+        slack = spread + relative + cancels * self._stiffness * (max(2 * eps, 1e-14) * np.sqrt(energy))
         return np.where(np.isfinite(slack), slack, 0)
 
     def measure_disputed(self, severity: np.ndarray) -> None:
