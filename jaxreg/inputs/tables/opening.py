@@ -28,12 +28,12 @@ def open_table(source: Any, options: ReadOptions, share: tuple[int, int] = (0, 1
 
         frame = Frame(source, options)
         return Table([frame], [frame], ())
-    paths = _expand(os.fsdecode(source))
+    paths = find_files(os.fsdecode(source))
     files = [_open_file(path, options, len(paths)) for path in paths]
     return Table(files, files[share[0] :: share[1]], paths)
 
 
-def _expand(pattern: str) -> tuple[Path, ...]:
+def find_files(pattern: str) -> tuple[Path, ...]:
     name = os.path.expanduser(pattern)
     if os.path.isdir(name):
         raise InputError(

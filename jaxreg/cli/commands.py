@@ -1,0 +1,171 @@
+"""The commands. Each imports what it needs, so that `--help` waits for nothing."""
+
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
+from inspect import Parameter, Signature
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import jaxreg
+from jaxreg.cli import flags
+from jaxreg.cli.flags import Flag
+from jaxreg.errors import FitWarning, InputError, Interrupted
+
+OK, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+app = typer.Typer(
+    help="Linear and polynomial regression on JAX. With no FILE, a command uses a synthetic table of houses.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def command(options: dict[str, Flag], required: tuple[str, ...] = ()) -> Callable[[Callable[..., int]], None]:
+    """Register a function that takes the paths and then the options given, and returns the exit status."""
+
+    def parameter(name: str, kind: Any, about: Any, default: Any = None) -> Parameter:
+        return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, about])
+
+    paths = [parameter(name, str, typer.Argument(metavar=name.upper()), Parameter.empty) for name in required]
+    parameters = paths or [
+        parameter("file", str | None, typer.Argument(metavar="FILE", help="A file or glob."))
+    ]
+    for name, flag in options.items():
+        kind = bool | None if flag.metavar is None else list[str] | None if flag.repeats else str | None
+        spellings = flag.spellings or ("--" + name.replace("_", "-"),)
+        about = typer.Option(*spellings, help=flag.help, metavar=flag.metavar, show_default=False)
+        parameters.append(parameter(name, kind, about))
+
+    def register(function: Callable[..., int]) -> None:
+        def run(**given: Any) -> None:
+            files = [given.pop(name) for name in required or ("file",)]
+            files = [_bundled_table() if file is None else file for file in files]
+            raise typer.Exit(_guarded(lambda: function(*files, **flags.translate(options, given))))
+
+        run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        app.command(function.__name__, help=function.__doc__)(run)
+
+    return register
+
+
+@command(flags.DATA | flags.DESCENT | flags.JSON | flags.KEEP | flags.READ)
+def fit(file: str, **options: Any) -> int:
+    """Fit by gradient descent."""
+    return _estimate(jaxreg.fit, file, **options)
+
+
+@command(flags.DATA | flags.JSON | flags.KEEP | flags.READ)
+def solve(file: str, **options: Any) -> int:
+    """Solve exactly, with standard errors."""
+    return _estimate(jaxreg.solve, file, **options)
+
+
+@command(flags.DATA | flags.DESCENT | flags.CV | flags.JSON | flags.KEEP | flags.READ)
+def sweep(file: str, **options: Any) -> int:
+    """Try many learning rates at once. Give any option a list, such as --l2 0,1,10, to vary it too."""
+    return _estimate(jaxreg.sweep, file, **options)
+
+
+@command(flags.DATA | flags.JSON | flags.READ)
+def check(file: str, target: str | None = None, json: bool = False, **options: Any) -> int:
+    """Check autodiff and the compiled loop against their closed forms."""
+    from jaxreg.checking import check_data
+    from jaxreg.cli import report
+
+    result = check_data(file, target, **options)
+    print(report.as_json(result) if json else report.check_text(result))
+    return OK if result["ok"] else FAILED
+
+
+@command(flags.OUTPUT | flags.READ, required=("model", "file"))
+def predict(model: str, file: str, output: str | None = None, **read: Any) -> int:
+    """Write a saved model's predictions as CSV, a row for each row of FILE."""
+    from jaxreg.results.output import replacing
+
+    batches = jaxreg.load(model).predict_batches(file, **read)
+    with (
+        replacing(output, [Path(model), *_files_of(file)])
+        if output
+        else nullcontext(sys.stdout.buffer) as out
+    ):
+        header = b"prediction\n"  # Held back, so that input refused at once leaves no output.
+        for batch in batches:
+            out.write(header + "\n".join([*map(repr, batch.tolist()), ""]).encode())
+            header = b""
+        out.write(header)
+    return OK
+
+
+def _estimate(
+    method: Callable[..., Any],
+    file: str,
+    target: str | None = None,
+    json: bool = False,
+    plot: str | None = None,
+    save: str | None = None,
+    **options: Any,
+) -> int:
+    from jaxreg.cli import report
+    from jaxreg.results.output import check_output, replacing
+
+    inputs = _files_of(file)
+    outputs = [check_output(path, inputs) for path in (plot, save) if path is not None]
+    if len(set(outputs)) < len(outputs):
+        raise InputError("--plot and --save name the same file")
+    kind = Path(plot or "").suffix[1:].lower()
+    if plot is not None and kind not in ("png", "svg", "pdf", "jpg", "jpeg"):
+        raise InputError(f"--plot is {plot!r}; the name must end in .png, .svg, .pdf or .jpg")
+
+    try:
+        result = method(file, target, **options)
+    except Interrupted as interruption:
+        print(report.result(interruption.sweep, json))
+        raise
+    print(report.result(result, json), flush=True)
+    if plot is not None:
+        with replacing(plot, inputs) as image:
+            jaxreg.plots.overview(result).savefig(image, format=kind, dpi=120)
+    is_sweep = isinstance(result, jaxreg.Sweep)
+    if (result.columns["status"] == "diverged").all() if is_sweep else result.status == "diverged":
+        if save is not None:
+            _notify(f"{save} was not written: there is no model to save.")
+        return FAILED
+    if save is not None:
+        (result.best if is_sweep else result).save(save)
+    return OK
+
+
+def _guarded(work: Callable[[], int]) -> int:
+    with warnings.catch_warnings(action="always", category=FitWarning):
+        warnings.showwarning = lambda message, *_, **__: _notify(f"note: {message}")
+        try:
+            return work()
+        except (InputError, OSError, MemoryError) as error:
+            _notify(f"error: {error or 'out of memory'}")
+            return BAD_INPUT
+        except KeyboardInterrupt:
+            _notify("Interrupted.")
+            return INTERRUPTED
+
+
+def _notify(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def _files_of(file: str) -> list[Path]:
+    from jaxreg.inputs.tables import find_files
+
+    return list(find_files(file))
+
+
+def _bundled_table() -> str:
+    package = Path(jaxreg.__file__).parent
+    # A wheel has it inside the package; a checkout, beside it.
+    return str(next(filter(Path.exists, (package / "data/housing.csv", package.parent / "data/housing.csv"))))

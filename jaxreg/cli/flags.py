@@ -1,0 +1,111 @@
+"""The command line's options, and their translation into the library's."""
+
+import csv
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from jaxreg.errors import InputError
+
+LOSSES = {"huber": "huber_loss", "logistic": "sigmoid_binary_cross_entropy"}
+
+
+class Flag(NamedTuple):
+    help: str
+    metavar: str | None = None  # None for a switch
+    parse: Callable[[str], Any] | None = None  # of one value, where a sweep may be given several
+    spellings: tuple[str, ...] = ()
+    repeats: bool = False
+
+
+def number(text: str) -> float:
+    return float(text)
+
+
+def whole_number(text: str) -> int:
+    if not float(text).is_integer():
+        raise ValueError
+    return int(text) if text.isdigit() else int(float(text))
+
+
+def loss(name: str) -> Any:
+    import optax
+
+    function = getattr(optax.losses, LOSSES.get(name, name), None)
+    if name != "squared" and not callable(function):
+        raise InputError(
+            f"--loss is {name!r}; it must be squared, huber, logistic, or a name in optax.losses"
+        )
+    return function
+
+
+READ = {
+    "sep": Flag("The separator between cells.", "TEXT"),
+    "decimal": Flag("The decimal mark: . or ,", "MARK"),
+    "encoding": Flag("The file's encoding, if it is not UTF-8.", "NAME"),
+    "na_values": Flag("More marks for a missing value, such as -200.", "A,B", repeats=True),
+    "sheet": Flag("The sheet of a workbook.", "NAME"),
+    "header": Flag("Whether the first row holds names.", spellings=("--header/--no-header",)),
+}
+DATA = {
+    "target": Flag("The column to predict. Default: the last.", "NAME"),
+    "features": Flag(
+        "Terms, such as size,size^2,sqrt(age),a*b. Default: all other columns.", "A,B", repeats=True
+    ),
+    "degree": Flag("Add all products of the features up to this degree.", "N", whole_number),
+    "scale": Flag("auto, none, max, mean, zscore or whiten.", "NAME", str),
+    "ddof": Flag("0 or 1: z-scores divide by m − ddof.", "N", whole_number),
+    "intercept": Flag(
+        "Whether to fit an intercept. Default: yes.", spellings=("--intercept/--no-intercept",)
+    ),
+    "l2": Flag("The ridge penalty on the scaled weights.", "X", number),
+    "sample_weight": Flag("The column of row weights.", "NAME"),
+}
+DESCENT = {
+    "learning_rate": Flag("α. Default: from the curvature.", "X", number, ("--learning-rate", "--alpha")),
+    "steps": Flag("Exactly this many updates. Default: until converged.", "N", whole_number),
+    "max_steps": Flag("The most updates when --steps is not given.", "N", whole_number),
+    "epsilon": Flag("Stop once a step changes the cost by at most this.", "X", number),
+    "optimizer": Flag("An optax optimizer: sgd, adam, lbfgs, …", "NAME", str),
+    "momentum": Flag("For the optimizer.", "X", number),
+    "nesterov": Flag("For the optimizer.", spellings=("--nesterov/--no-nesterov",)),
+    "b1": Flag("For the optimizer.", "X", number),
+    "b2": Flag("For the optimizer.", "X", number),
+    "weight_decay": Flag("For the optimizer.", "X", number),
+    "loss": Flag("squared, huber, logistic, or a name in optax.losses.", "NAME", loss),
+    "batch_size": Flag("Rows in a minibatch. Default: all.", "N", whole_number),
+    "seed": Flag("Shuffles minibatches and folds.", "N", whole_number),
+    "record_every": Flag("Keep every Nth cost in the history.", "N", whole_number),
+}
+CV = {"cv": Flag("Rank trials by their error in this many folds.", "N", whole_number)}
+JSON = {"json": Flag("Print one JSON object.", spellings=("--json",))}
+KEEP = {
+    "plot": Flag("Draw the result in this PNG, SVG or PDF file.", "FILE"),
+    "save": Flag("Save the model in this JSON file.", "FILE"),
+}
+OUTPUT = {"output": Flag("Write to this file, not to standard output.", "FILE")}
+
+
+def translate(flags: dict[str, Flag], given: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, as the library takes them."""
+    options = {}
+    for name, value in given.items():
+        if value is None or value == []:
+            continue
+        flag = flags[name]
+        if flag.repeats:  # As in CSV, quotes protect a comma in a name.
+            value = [item for row in csv.reader(value, skipinitialspace=True) for item in row]
+        elif flag.parse:
+            values = [_parsed(name, flag.parse, item.strip()) for item in value.split(",")]
+            value = values if len(values) > 1 else values[0]
+        options[name] = value
+    return options
+
+
+def _parsed(name: str, parse: Callable[[str], Any], text: str) -> Any:
+    try:
+        return parse(text)
+    except InputError:
+        raise
+    except ValueError:
+        expected = parse.__name__.replace("_", " ")
+        raise InputError(f"--{name.replace('_', '-')} has {text!r}, which is not a {expected}") from None
