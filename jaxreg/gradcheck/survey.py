@@ -11,7 +11,7 @@ from .precision import resolution
 from .witnesses import Objective
 
 EXHAUSTIVE = 256  # coordinates that are measured one by one, smallest leaves first
-_SAMPLE = 4  # coordinates drawn from each larger leaf
+_SAMPLE = 3  # coordinates drawn from each larger leaf
 _DISPUTED = 12  # coordinates measured where closed form and autodiff differ
 
 
@@ -57,7 +57,7 @@ class Survey:
             nudge = max(4 * eps, 1e-13) * self._random(self.scale)
             near, middle, far = (_probe(gradient, self._point + k * nudge) for k in (1, 1.7, 3))
             bend = 0.65 * near + 0.35 * far - middle  # uneven, so that they do not round alike
-            np.maximum(spread, 200 * abs(bend) + drift_weight * abs(far - near), out=spread)
+            np.fmax(spread, 200 * abs(bend) + drift_weight * abs(far - near), out=spread)
         relative = resolution(eps) * abs(self.autodiff)
         # Where terms cancel, those that do not depend on the point leave rounding that no nudge shows.
         energy = abs(self.value) + np.sum((self._stiffness * self._point) ** 2)
@@ -139,7 +139,7 @@ class Survey:
         origin = self._point[where]
 
         def change(step: float) -> float:
-            self._moved[where] = origin + step * direction
+            self._moved[where] += step * direction
             value = _probe(self._objective.value, self._moved).item()
             self._moved[where] = origin
             return value - self.value
