@@ -1,6 +1,5 @@
 """Write the figures in docs/images, from the synthetic housing table."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +13,15 @@ HOUSING = ROOT / "data" / "housing.csv"
 
 
 def figures():
-    yield "sweep", plots.overview(jaxreg.sweep(HOUSING, "price", steps=200))
+    yield "sweep", plots.overview(jaxreg.sweep(HOUSING, "price", steps=500))
 
     rates, momenta = np.geomspace(0.001, 3, 22), np.linspace(0, 0.9, 10)
-    grid = jaxreg.sweep(HOUSING, "price", momentum=momenta, learning_rate=rates, steps=40)
+    grid = jaxreg.sweep(HOUSING, "price", momentum=momenta, learning_rate=rates, steps=60)
     figure = Figure(figsize=(7.5, 4.4), layout="constrained")
     plots.heat_map(grid, figure.subplots())
     yield "heat_map", figure
 
-    figure = Figure(figsize=(9.5, 5.1), layout="constrained")
+    figure = Figure(figsize=(9.5, 5.6), layout="constrained")
     plots.contours(
         jaxreg.fit(HOUSING, "price", features=["size", "age"], learning_rate=0.3), figure.subplots(1, 2)
     )
@@ -33,9 +32,8 @@ def figures():
 
 
 def main(folder=ROOT / "docs" / "images"):
-    with warnings.catch_warnings(action="ignore", category=jaxreg.FitWarning):
-        for name, figure in figures():
-            figure.savefig(folder / f"{name}.png", dpi=100)
+    for name, figure in figures():
+        figure.savefig(folder / f"{name}.png", dpi=100)
 
 
 if __name__ == "__main__":

@@ -202,6 +202,8 @@ OVERVIEWS = {
     "diverged": (lambda: jaxreg.fit(FRAME, y, scale="none", learning_rate=1e200), 5),
     "whitened": (lambda: jaxreg.fit(np.arange(20), np.cos(np.arange(20) / 2), degree=13), 7),
     "degenerate": (lambda: jaxreg.fit(np.column_stack([y * 0, y, y]), y * 0 + 3, steps=3), 7),
+    "zero cost": (lambda: jaxreg.fit(X[:1], y[:1]), 7),
+    "long names": (lambda: jaxreg.fit(FRAME.add_prefix("房屋的建筑面积" * 9), y), 7),
     "huber": (lambda: jaxreg.fit(FRAME, y, loss=optax.huber_loss, learning_rate=1.0, steps=5), 5),
     "model": (
         lambda: jaxreg.fit(X[:, 2] / 50, y, model=decay, init=[1.0, 0], learning_rate=1e-6, steps=5),

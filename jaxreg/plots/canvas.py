@@ -43,7 +43,7 @@ def name_ticks(axis: Any, values: Sequence[Any], most: int = 6) -> None:
     ticks = range(0, len(values), -(-len(values) // most))
     axis.set_ticks(ticks, [short(values[at]) for at in ticks])
     # Ticks take their text from the formatter at each drawing, so it must hold the escapes too.
-    axis.set_ticklabels([_as_written(text) for text in axis.get_ticklabels()], parse_math=False)
+    axis.set_ticklabels([short(_as_written(text)) for text in axis.get_ticklabels()], parse_math=False)
 
 
 def short(value: Any) -> str:

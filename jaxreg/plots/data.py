@@ -116,7 +116,7 @@ def contours(
             rate = fit.learning_rate if was_plain and problem.scale == fit.scale else rate
             gap = _draw_descent(ax, landscape, two, rate, checked("steps", steps))
         title += f"\n{steps:,} steps at α = {rate:.3g}: gap {gap:.3g}"
-        finish(ax, title, *(f"weight of {short(name)}" for name in features))
+        finish(ax, title, *(f"weight of {short(name)}" for name in features), is_crowded=True)
     return pair
 
 
@@ -157,7 +157,7 @@ def _draw_descent(ax: Any, landscape: Landscape, two: Any, rate: float, steps: i
     if len(levels := np.unique(costs.min() + np.ptp(costs) * np.linspace(0, 1, 15) ** 2)) > 2:
         ax.contourf(across, up, costs, levels, colors=[(BLUE, at / 30) for at in range(len(levels))])
         ax.contour(across, up, costs, levels[1:-1], colors=BLUE, linewidths=0.5, alpha=0.5)
-    ax.plot([], [], color=BLUE, lw=0.7, label="cost, with the rest as descent left them")
+    ax.plot([], [], color=BLUE, lw=0.7, label="cost, the rest held as at the end")
     ax.plot(*path[: len(near) + 1, two].T, ".-", color=ORANGE, lw=1.2, label="plain descent")
     ax.plot(*optimum, label="exact optimum", **STAR)
     ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]], box_aspect=1)

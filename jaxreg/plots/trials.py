@@ -44,12 +44,11 @@ def learning_curves(result: Fit | Sweep, ax: Any = None, *, trials: Sequence[int
         costs = np.append(fit.history, fit.cost)[: len(steps)]
         if fit.status == "diverged":  # Follow it to the top of the chart and no further.
             costs = np.fmin(costs[: 1 + np.argmin([*(costs <= top), False])], top)
-            style = {"color": RED, "ls": "--", "marker": "x", "label": f"{label} (diverged)"}
+            style = {"color": RED, "ls": "--", "marker": "x", "clip_on": False, "in_layout": False}
+            label += " (diverged)"
         else:
-            style = {"color": next(colours), "marker": ".", "label": label + " (best)" * is_best}
-        ax.plot(
-            steps[: len(costs)], costs, markevery=[-1], clip_on=False, lw=2.8 if is_best else 1.5, **style
-        )
+            style = {"color": next(colours), "marker": ".", "lw": 2.8 if is_best else 1.5}
+        ax.plot(steps[: len(costs)], costs, markevery=[-1], label=label + " (best)" * is_best, **style)
         drawn.append((steps[len(costs) - 1], costs))
     optima = _draw_optima(ax, [fit.cost for fit in sound], [fit.gap for fit in sound], most=1)
     ends, heights = zip(*drawn, strict=True)
