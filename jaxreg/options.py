@@ -60,6 +60,14 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
+def _takes_two(value: Any) -> bool:
+    try:
+        inspect.signature(value).bind(None, None)
+    except TypeError:
+        return False
+    return True
+
+
 def _whole(least: int, most: int = MAX_STEPS) -> tuple[Callable[[Any], bool], str]:
     return (
         lambda value: isinstance(value, Integral) and _is_number(value) and least <= int(value) <= most,
@@ -89,11 +97,12 @@ _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
         lambda value: callable(value) or is_built_optimizer(value),
         "an optax optimizer, such as optax.adam, or its name",
     ),
-    "loss": (callable, "a function loss(prediction, y), such as optax.huber_loss"),
-    "model": (callable, "a function model(params, X)"),
+    "loss": (_takes_two, "a function loss(prediction, y), such as optax.huber_loss"),
+    "model": (_takes_two, "a function model(params, X)"),
     "batch_size": _whole(1),
     "seed": _whole(0, 2**63 - 1),
     "record_every": _whole(1),
+    **dict.fromkeys(("momentum", "b1", "b2", "eps"), _NOT_NEGATIVE),
 }
 
 

@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 from jax.sharding import PartitionSpec as P
@@ -18,6 +17,7 @@ from jaxreg.engine import trials
 from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.landscape import Landscape, landscapes
 from jaxreg.engine.on_summary import gap_tolerance
+from jaxreg.engine.probe import probe
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.row_data import ROWS_SPEC, block_rows, host_mesh, scaled_rows
 from jaxreg.engine.runner import Job, Lane, Method, Runs, run
@@ -97,9 +97,7 @@ class RowDescent:
             scaling, start = problem.scaling(), _as_floats(options.init)
             data = self._blocks(problem.design.uncentred(), rows, scaling.apply, **layout)
 
-        bend, reference, slope = np.max(
-            self.hosts.gather(partial(_probe_first_block, cost, start, data)), axis=0
-        )
+        bend, reference, slope = np.max(self.hosts.gather(partial(probe, cost, start, data)), axis=0)
         greatest = bend * (landscape.curvature[1] if options.model is None else np.full(count, slope)) + ridge
         size = problem.size_y if options.model is None else 1.0
         parameters = sum(leaf.size for leaf in jax.tree.leaves(start))
@@ -217,42 +215,3 @@ def _costs(cost: RowCost, mesh: Any, params: Any, data: Rows, ridge: Any) -> Any
     return jax.shard_map(evaluate, mesh=mesh, in_specs=specs, out_specs=P(), check_vma=False)(
         params, data, ridge
     )
-
-
-def _probe_first_block(cost: RowCost, start: Any, data: Rows) -> Any:
-    found = np.asarray(_probe(cost, start, data.X.addressable_data(0), data.y.addressable_data(0)))
-    if not found[0]:
-        raise InputError(
-            "the loss or its gradient is not finite at the start. Check init, and the range of y"
-        )
-    return np.where(np.isfinite(found[1:]) & (found[1:] > 0), found[1:], [1.0, 0.0, 1.0])
-
-
-@partial(jax.jit, static_argnums=0)
-def _probe(cost: RowCost, start: Any, X: Any, y: Any) -> Any:
-    """On one block: whether the start is usable, the loss's curvature, its size, and the model's slope²."""
-    X, y = X[0], y[0]
-    prediction, pull_back = jax.vjp(lambda params: cost.predict(params, X), start)
-    for name, shape in [
-        ("model", lambda: prediction.shape),
-        ("loss", lambda: cost.loss(prediction, y).shape),
-    ]:
-        if shape() != y.shape:
-            raise InputError(
-                f"{name} must return one number for each row, shape {y.shape}; it gave {shape()}"
-            )
-    slope_of_loss = jax.grad(lambda at: jnp.sum(cost.loss(at, y)))
-    bends = [jax.grad(lambda at: jnp.sum(slope_of_loss(at)))(point) for point in (prediction, y)]
-    finite = [cost.loss(prediction, y), *jax.tree.leaves(pull_back(slope_of_loss(prediction)))]
-
-    def power_step(_: Any, direction: Any) -> Any:
-        (change,) = pull_back(direction / jnp.linalg.norm(direction))
-        return jax.linear_transpose(pull_back, y)((change,))[0]
-
-    slope = 1.0
-    if cost.model is not None:
-        slope = jnp.linalg.norm(jax.lax.fori_loop(0, 20, power_step, 1 + jnp.cos(jnp.arange(len(y))))) / len(
-            y
-        )
-    is_usable = jnp.all(jnp.array([jnp.isfinite(part).all() for part in finite]))
-    return jnp.array([is_usable, jnp.nanmax(jnp.stack(bends)), jnp.mean(jnp.abs(cost.loss(0 * y, y))), slope])

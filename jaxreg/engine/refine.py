@@ -19,8 +19,8 @@ from jaxreg.inputs.design import Design
 _MOST_ROUNDS = 6
 # Tables this small are refined in under a millisecond, so their last digits are always worth having.
 _SMALL_CELLS = 2000
-# Four of the sixteen digits are at risk.
-_ILL_CONDITIONED = 1e4
+# Three of the sixteen digits are at risk.
+_ILL_CONDITIONED = 1e3
 
 
 def needs_refinement(problem: Problem) -> bool:

@@ -94,6 +94,7 @@ def open_dataset(
     target, weight = _side(table, y, "y"), _side(table, sample_weight, "sample_weight")
     reserved = [side.name for side in (target, weight) if isinstance(side, Column)]
 
+    terms: tuple[Term, ...]
     if features is None:
         columns, left_out = table.choose([name for name in table.names if name not in reserved], asked=False)
         terms = tuple((Factor(column.name),) for column in columns)
@@ -124,8 +125,12 @@ def reopen_dataset(schema: Schema, X: Any, y: Any, read: ReadOptions) -> Dataset
     inputs = [name for name in schema.layout if name not in (schema.target, schema.weight)]
     read = replace(read, na_values=(*schema.na_values, *read.na_values))
     table = _open(X, read, width=len(used) if len(used) > 1 else None)
-    found = {name: table.find(name) for name in (*used, schema.target)} if table.named else {}
-    if not table.named or not (schema.named or all(found[name] for name in used)):
+    found = {name: table.find(name) for name in (*used, schema.target)}
+    has_all = all(found[name] for name in used)
+    by_name = (
+        (schema.named or has_all) if table.named else schema.named and has_all and is_pandas(X, "DataFrame")
+    )
+    if not by_name:
         orders = [order for order in (inputs, schema.layout, used) if len(order) == len(table.names)]
         if not orders:
             raise InputError(

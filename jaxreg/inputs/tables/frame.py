@@ -12,12 +12,15 @@ from jaxreg.inputs.tables.source import HEAD_ROWS, Block, ReadOptions, Source, r
 
 class Frame(Source):
     def __init__(self, frame: pd.DataFrame, options: ReadOptions) -> None:
-        self.frame, self.dtypes = frame, list(frame.dtypes)
+        self.frame, self.dtypes = frame, frame.dtypes.tolist()
         self.categorical = frozenset(
             j for j, d in enumerate(self.dtypes) if isinstance(d, pd.CategoricalDtype)
         )
-        named = list(frame.columns) != list(range(frame.shape[1]))
-        header = [str(label) if named else "" for label in frame.columns]
+        labels, default = frame.columns.tolist(), list(range(frame.shape[1]))
+        named = labels != default
+        # pandas' default labels keep the names x1, x2, … when they are reordered.
+        header = [f"x{int(label) + 1}" for label in labels] if set(labels) == set(default) else labels
+        header = list(map(str, header))
         super().__init__("the DataFrame", header, Spelling(options.decimal, options.na_values), named=named)
 
     def head(self, places: Sequence[int]) -> list[Cells]:

@@ -1,0 +1,112 @@
+import json
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+
+import jaxreg
+from tests.oracles import HOUSING, allow_warnings, run_python, table
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.json"
+
+
+@allow_warnings
+@pytest.mark.parametrize("estimate", [jaxreg.fit, jaxreg.solve])
+def test_a_loaded_model_is_whole_and_predicts_the_same_bits(estimate, path):
+    X, y = table()
+    frame = pd.DataFrame(np.abs(X), columns=["$x$", 'a"b', "面积", "=1+1"]).assign(
+        kind=["p", "[red]", "q"] * 40, same=1.0
+    )
+    fit = estimate(frame, y, features=["$x$", 'log(a"b)', "面积^0.5", "=1+1", "kind", "same"], degree=2)
+    fit.save(path)
+    json.loads(path.read_bytes(), parse_constant=pytest.fail)
+    loaded = jaxreg.load(path)
+    assert_array_equal(loaded.predict(frame), fit.predict(frame))
+    assert_equal(loaded.to_dict(), fit.to_dict())
+
+
+def test_marks_for_missing_values_travel_with_the_model(path):
+    frame = pd.DataFrame({"x": [1, 2, 3, 4, -200], "y": [2, 4, 6, 8, 0]})
+    with pytest.warns(jaxreg.FitWarning):
+        jaxreg.solve(frame, na_values=-200).save(path)
+    assert_allclose(jaxreg.load(path).predict(frame), [2, 4, 6, 8, np.nan])
+
+
+def test_version_1_opens():
+    fit = jaxreg.load(Path(__file__).with_name("version-1.json"))
+    rows = pd.DataFrame({"size": [4.0, 100.0], "city": ["Bern", "Oslo"]})
+    # It was fitted to exactly 1 + 2·size + 0.5·size² + 3·√size + 7·(city is Oslo).
+    assert_allclose(fit.predict(rows), [23, 5238], rtol=1e-10)
+    assert (fit.feature_names, fit.rows) == (["size", "size^2", "sqrt(size)", "city=Oslo"], 12)
+
+
+class Curve(NamedTuple):
+    height: float
+    rate: float
+
+
+def by_key(params, X):
+    return params["a"][0] * jnp.tanh(X @ params["w"]) + params["a"][1]
+
+
+def by_field(params, X):
+    return params.height * jnp.tanh(params.rate * X[:, 0])
+
+
+def test_a_users_model_needs_its_function_again(path):
+    X, y = table()
+    fit = jaxreg.fit(
+        X, y, model=by_key, init={"a": (1, 0), "w": np.ones(4)}, scale="whiten", learning_rate=0.01, steps=9
+    )
+    fit.save(path)
+    with pytest.raises(ValueError, match="model="):
+        jaxreg.load(path)
+    assert_array_equal(jaxreg.load(path, model=by_key).predict(X), fit.predict(X))
+
+    fit = jaxreg.fit(X, y, model=by_field, init=Curve(1, 1), learning_rate=0.01, steps=9)
+    fit.save(path)
+    with pytest.raises(ValueError, match="init="):
+        jaxreg.load(path, model=by_field)
+    assert jaxreg.load(path, model=by_field, init=Curve(0, 0)).params == fit.params
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[:200], "damaged"),
+        (lambda text: "", "damaged"),
+        (lambda text: "[" * 100_000, "damaged"),
+        (lambda text: "[1]", "not a jaxreg model"),
+        (lambda text: text.replace('"rows": 120', '"rows": 121'), "checksum"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "newer jaxreg"),
+    ],
+)
+def test_a_bad_file_is_named(damage, message, path):
+    jaxreg.solve(*table()).save(path)
+    path.write_text(damage(path.read_text()))
+    with pytest.raises(ValueError, match=message):
+        jaxreg.load(path)
+
+
+def test_a_save_killed_midway_leaves_the_old_file_whole(path):
+    jaxreg.solve(*table()).save(path)
+    before = path.read_bytes()
+    program = "import os, sys, jaxreg; os.fsync = lambda _: os._exit(9); jaxreg.solve([1, 2], [3, 4]).save(sys.argv[1])"
+    assert run_python("-c", program, path).returncode == 9
+    assert path.read_bytes() == before
+
+
+def test_a_model_is_never_saved_over_its_data(tmp_path):
+    data, link = shutil.copy(HOUSING, tmp_path), tmp_path / "link.json"
+    link.symlink_to(data)
+    with pytest.raises(ValueError, match="is an input"):
+        jaxreg.solve(tmp_path / "*.csv").save(link)
+    assert Path(data).read_bytes() == HOUSING.read_bytes()

@@ -1,0 +1,172 @@
+from fractions import Fraction
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import PolynomialFeatures
+
+import jaxreg
+from tests.oracles import allow_warnings, least_squares, scaled, table, with_ones
+
+seeds, degrees, methods = st.integers(0, 999), st.integers(1, 3), st.sampled_from(["fit", "solve"])
+
+
+def powers(X, degree):
+    return PolynomialFeatures(degree, include_bias=False).fit_transform(X)
+
+
+@given(seeds, degrees, methods, st.sampled_from([0, 2.5]))
+def test_units_order_and_repetition_leave_predictions_unchanged(seed, degree, method, l2):
+    (X, y), rng, estimate = table(columns=3, seed=seed), np.random.default_rng(seed), getattr(jaxreg, method)
+    wanted = estimate(X, y, degree=degree, l2=l2).predict(X)
+    # A penalty on powers depends on where zero is.
+    shift = rng.uniform(-1e5, 1e5, 3) * (degree == 1 or not l2)
+    moved, unit, order = (
+        (X + shift) * 10 ** rng.uniform(-8, 8, 3),
+        10 ** rng.uniform(-8, 8),
+        rng.permutation(240) % 120,
+    )
+    fit = estimate(moved[order], (y[order] + 1e3) * unit, degree=degree, l2=2 * l2)
+    assert_allclose(fit.predict(moved) / unit - 1e3, wanted, atol=1e-7)
+
+
+@given(seeds, degrees, methods, st.sampled_from(["zscore", "mean", "auto", "whiten"]), st.floats(0.01, 1000))
+@allow_warnings
+def test_l2_is_ridge_after_the_same_scaler(seed, degree, method, scale, l2):
+    X, y = table(columns=3, seed=seed)
+    Z = scaled(powers(X, degree), "mean" if scale == "mean" else "zscore")
+    fit = getattr(jaxreg, method)(
+        X, y, degree=degree, scale=scale, l2=l2, **({"max_steps": 10**7} if method == "fit" else {})
+    )
+    assert_allclose(fit.predict(X), Ridge(l2).fit(Z, y).predict(Z), atol=1e-6 * y.std())
+
+
+@pytest.mark.parametrize("shape", [(120, 4), (10, 30)])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("estimate", [jaxreg.fit, jaxreg.solve])
+def test_l2_without_scaling_is_plain_ridge(shape, intercept, estimate):
+    X, y = table(*shape)
+    fit, ridge = (
+        estimate(X / 3, y, scale="none", l2=30, intercept=intercept),
+        Ridge(30, fit_intercept=intercept).fit(X / 3, y),
+    )
+    assert_allclose([fit.bias, *fit.weights], [ridge.intercept_, *ridge.coef_], atol=1e-6)
+
+
+@given(seeds, st.integers(1, 2), st.booleans())
+def test_inference_equals_statsmodels(seed, degree, intercept):
+    X, y = table(columns=3, seed=seed)
+    fit = jaxreg.solve(X, y, degree=degree, intercept=intercept)
+    ols = sm.OLS(y, with_ones(powers(X, degree)) if intercept else powers(X, degree)).fit()
+    wanted = np.column_stack([ols.params, ols.bse, ols.tvalues, ols.pvalues, ols.conf_int(0.1)])
+    assert_allclose(fit.summary(0.9), wanted, rtol=1e-6)
+    assert_allclose([fit.r2, fit.residual_sd], [ols.rsquared, ols.scale**0.5])
+
+
+@given(seeds, methods, st.sampled_from(["max", "mean", "zscore"]))
+def test_a_weight_is_a_number_of_repeats(seed, method, scale):
+    (X, y), weight = table(seed=seed), np.random.default_rng(seed).integers(0, 4, 120)
+    X[weight.argmin()] = 1e12
+    estimate, options = getattr(jaxreg, method), {"scale": scale, "ddof": 1, "l2": 5 * (method == "fit")}
+    weighted = estimate(X, y, sample_weight=weight, **options)
+    repeated = estimate(X.repeat(weight, axis=0), y.repeat(weight), **options)
+    assert_allclose(weighted.theta, repeated.theta, rtol=1e-7)
+    assert_allclose(weighted.summary().stderr, repeated.summary().stderr)
+    assert (weighted.rows, weighted.rows_dropped) == ((weight > 0).sum(), 0)
+
+
+@allow_warnings
+def test_inference_says_where_it_does_not_apply():
+    X, y = table()
+    assert "penalty" in jaxreg.solve(X, y, l2=1).summary().attrs["note"]
+    assert jaxreg.solve(X[:5], y[:5]).stderr is None
+    stderr = jaxreg.solve(np.column_stack([X, X[:, 0]]), y).stderr
+    assert np.isnan(stderr).tolist() == [False, True, False, False, False, True]
+    assert_allclose(stderr[[0, 2, 3, 4]], sm.OLS(y, with_ones(X)).fit().bse[[0, 2, 3, 4]])
+
+
+@pytest.mark.parametrize("scale", ["none", "zscore"])
+def test_the_condition_number_is_the_scaled_designs(scale):
+    X, y = table()
+    assert jaxreg.solve(X, y, scale=scale).condition_number == pytest.approx(
+        np.linalg.cond(with_ones(scaled(X, scale)))
+    )
+
+
+@allow_warnings
+@pytest.mark.parametrize("estimate", [jaxreg.fit, jaxreg.solve])
+def test_dependent_powers_get_the_least_norm(estimate):
+    X, y = table(columns=2)
+    X[:, 0] = 1 + (X[:, 0] > X[:, 0].mean())
+    fit = estimate(X, y, degree=2, scale="zscore")
+    assert_allclose(fit.theta[1:], np.linalg.pinv(scaled(powers(X, 2)), 1e-10) @ y, atol=1e-6)
+    assert fit.dependent_features == ["x1", "x1^2"]
+
+
+@pytest.mark.parametrize("gap", [1e-3, 1e-6, 1e-9])
+def test_a_long_ill_conditioned_table_is_solved_to_the_last_digits(gap):
+    X, y = table(40, 2)
+    X[:, 1] = X[:, 0] + gap * X[:, 1]
+    a, b, c = (
+        [Fraction(value) - sum(map(Fraction, column)) / 40 for value in column] for column in (*X.T, y)
+    )
+    aa, ab, bb, ac, bc = (
+        sum(map(Fraction.__mul__, *pair)) for pair in ((a, a), (a, b), (b, b), (a, c), (b, c))
+    )
+    exact = [float(top / (aa * bb - ab * ab)) for top in (ac * bb - bc * ab, bc * aa - ac * ab)]
+    fit = jaxreg.solve(np.tile(X, (4000, 1)), np.tile(y, 4000))
+    assert_allclose(fit.weights, exact, rtol=1e-9 if gap == 1e-3 else 1e-14)
+
+
+def test_a_long_near_perfect_fit_keeps_the_digits_of_its_cost():
+    X, y = table(50_000, 8, noise=1e-8)
+    residuals = with_ones(X) @ least_squares(X, y) - y
+    assert jaxreg.fit(X, y, steps=2000).cost == pytest.approx(np.mean(residuals**2) / 2, rel=1e-5, abs=0)
+
+
+def test_terms_are_named_and_applied_again():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.uniform(1, 3, (80, 4)), columns=["a", "b*c", "log(a)", "d e"])
+    a, bc, fake_log, de = frame.to_numpy().T
+    terms = {
+        "a^2": a**2,
+        "b*c": bc,
+        "log(a)": fake_log,
+        "sqrt(d e)": np.sqrt(de),
+        "a*b*c": a * bc,
+        "log(d e)^2*a": np.log(de) ** 2 * a,
+        "a^-1.5": a**-1.5,
+    }
+    matrix, y = np.column_stack(list(terms.values())), rng.normal(size=80)
+    fit = jaxreg.solve(frame, y, features=list(terms))
+    assert fit.feature_names == list(terms)
+    assert_allclose([fit.bias, *fit.weights], least_squares(matrix, y))
+    assert_allclose(fit.predict(frame), matrix @ fit.weights + fit.bias)
+    with pytest.raises(ValueError, match="neither a column nor a term"):
+        jaxreg.solve(frame, y, features=["__import__('os').getcwd()"])
+
+
+def test_degree_follows_scikit_learns_order():
+    X, y = table(columns=3)
+    names = PolynomialFeatures(3, include_bias=False).fit(X).get_feature_names_out(["x1", "x2", "x3"])
+    assert jaxreg.solve(X, y, degree=3).feature_names == [name.replace(" ", "*") for name in names]
+
+
+def test_text_columns_are_one_hot_and_identifiers_are_left_out():
+    X, y = table(columns=1)
+    city = np.resize(["Oslo", "Bern", "Lima"], 120)
+    frame = pd.DataFrame({"id": [f"row{row}" for row in range(120)], "x": X[:, 0], "city": city})
+    with pytest.warns(jaxreg.FitWarning, match="Left out column 'id'"):
+        fit = jaxreg.solve(frame, y, degree=2)
+    assert (fit.feature_names, list(fit.columns_dropped)) == (["x", "city=Lima", "city=Oslo", "x^2"], ["id"])
+    assert_allclose(
+        fit.weights, least_squares(np.column_stack([X, city == "Lima", city == "Oslo", X**2]), y)[1:]
+    )
+    assert jaxreg.solve(frame, y, features=["x*city"]).feature_names == ["x*city=Lima", "x*city=Oslo"]
+    with pytest.raises(ValueError, match="'Rome'"):
+        fit.predict(frame.assign(city="Rome"))
