@@ -12,7 +12,7 @@ from jaxreg.engine.folds import Folds
 from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.precision import float64
 from jaxreg.engine.problem import Problem
-from jaxreg.engine.row_data import scaled_rows
+from jaxreg.engine.row_data import joined, scaled_rows
 from jaxreg.engine.survey import open_data, take_survey
 from jaxreg.engine.watch import Watch
 from jaxreg.errors import FitWarning, InputError
@@ -37,7 +37,8 @@ def check_data(X: Any, y: Any, **given: Any) -> dict[str, Any]:
         dataset = hold(open_data(X, y, options, Hosts()), partial(watch.show, "Reading"))
         survey = take_survey(dataset, options, Folds(), Hosts(), watch)
         problem = Problem(survey.whole, survey.design, options)
-        rows = scaled_rows(survey.design, next(dataset.batches()), None, problem.scale_rows)
+        pieces = scaled_rows(survey.design, next(dataset.batches()), None, problem.scale_rows)
+        rows = [part.T for part in joined(pieces)]
         names = ["intercept"] * options.intercept + exact.feature_names
         random = np.random.default_rng(0).normal(size=len(names)) * (np.abs(exact.theta) + 1e-3)
         points = {"zero": np.zeros(len(names)), "random": random, "optimum": exact.theta}

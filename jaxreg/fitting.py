@@ -13,8 +13,9 @@ from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.on_summary import descend_on_summary
 from jaxreg.engine.precision import float64
 from jaxreg.engine.problem import Problem, mean_squared_error
+from jaxreg.engine.runner import cpu_threads
 from jaxreg.engine.survey import Survey, open_data, take_survey
-from jaxreg.engine.trials import STATUSES, Trials, step_limit
+from jaxreg.engine.trials import FEWER_STEPS, STATUSES, Trials, step_limit
 from jaxreg.engine.watch import Watch
 from jaxreg.errors import InputError, Interrupted, warn
 from jaxreg.grid import RUNG, Grid, Group, make_grid
@@ -66,13 +67,15 @@ def _descend(X: Any, y: Any, cv: Any, given: dict[str, Any], *, is_sweep: bool) 
     outcomes: list[Outcome] = []
     with float64(), Watch(bool(given.get("progress", True))) as watch:
         hosts = Hosts.of(given.get("distributed"))
-        grid, groups = hosts.each(lambda: _plan(given, is_sweep))
+        grid, groups = hosts.each(lambda: _plan(given, is_sweep, cv))
         hosts.require_same(given | {"cv": repr(cv)})
         study = _Study(X, y, cv, [group.options for group in groups], hosts, watch)
         try:
             for group in groups:
                 if not watch.interrupted:
-                    outcomes += study.run(group)
+                    survey = study.survey(group.options)
+                    with survey.blas_threads():
+                        outcomes += study.run(group, survey)
         except KeyboardInterrupt:
             watch.interrupted = True
     if watch.interrupted:
@@ -87,8 +90,11 @@ def _descend(X: Any, y: Any, cv: Any, given: dict[str, Any], *, is_sweep: bool) 
     return result
 
 
-def _plan(given: dict[str, Any], is_sweep: bool) -> tuple[Grid, list[Group]]:
+def _plan(given: dict[str, Any], is_sweep: bool, cv: Any) -> tuple[Grid, list[Group]]:
     grid = make_grid(given, is_sweep=is_sweep)
+    if cv is not None and {"learning_rate", RUNG} & set(grid.axes) and given.get("max_steps") is None:
+        # The slowest rate sets the time of every fold, and is the least likely to win.
+        grid = replace(grid, fixed=grid.fixed | {"max_steps": FEWER_STEPS})
     groups = list(grid.groups())
     longest = max(step_limit(group.options) for group in groups)
     enough = -(-grid.size * longest // MAX_RECORDS)
@@ -118,12 +124,14 @@ class _Study:
             self.folds = split_folds(cv, next(self.dataset.batches()))
         self.surveys: dict[tuple[Any, ...], Survey] = {}
 
-    def run(self, group: Group) -> Iterator[Outcome]:
-        options = group.options
+    def survey(self, options: Options) -> Survey:
         key = (options.degree, options.intercept, options.scale in ("max", "mean"))
         if key not in self.surveys:
             self.surveys[key] = take_survey(self.dataset, options, self.folds, self.hosts, self.watch)
-        survey = self.surveys[key]
+        return self.surveys[key]
+
+    def run(self, group: Group, survey: Survey) -> Iterator[Outcome]:
+        options = group.options
         problem = Problem(survey.whole, survey.design, options)
         finished = list(self._trials(problem, options, group.lanes, None))
         lanes = dict(group.lanes)
@@ -175,12 +183,11 @@ class _Study:
         """Each fold learns its scaling and its weights from the other folds' summaries alone."""
         count = self.folds.count
         errors, losses = np.full((2, count, len(lanes["l2"])), np.nan)
-        unrecorded = replace(
-            options, record_every=step_limit(options) + 1 if options.batch_size is None else 1
-        )
-        for fold in range(count):
+        unrecorded = replace(options, record_every=1 if options.batch_size else step_limit(options) + 1)
+
+        def score(fold: int) -> None:
             if self.watch.interrupted:
-                break
+                return
             train, test = self.folds.train_and_test(fold)
             problem = Problem(survey.merged(train), survey.design, options)
             for trials in self._trials(problem, unrecorded, lanes, train):
@@ -191,6 +198,11 @@ class _Study:
                     error = mean_squared_error(survey.merged(test), trials.coefficients.T)
                 errors[fold, trials.lanes] = np.where(trials.runs.status == DIVERGED, np.inf, error)
                 losses[fold, trials.lanes] = np.where(trials.runs.status == DIVERGED, np.inf, loss)
+
+        # Folds on rows take turns: each holds a copy of its rows.
+        self.watch.map(score, range(count), 1 if options.needs_rows else cpu_threads())
+        if self.watch.interrupted:
+            return {}
         spread = np.sqrt(np.sum((errors - errors.mean(axis=0)) ** 2, axis=0) / (count * (count - 1)))
         validation = {"cv_mse": errors.mean(axis=0), "cv_se": spread}
         return validation if options.loss is None else validation | {"cv_loss": losses.mean(axis=0)}

@@ -1,5 +1,7 @@
 """`solve`: the exact least squares answer, the baseline for descent."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +13,10 @@ from jaxreg.engine.precision import float64
 from jaxreg.engine.predictor import Predictor
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.refine import needs_refinement, refine
-from jaxreg.engine.survey import open_data, take_survey
+from jaxreg.engine.survey import Survey, open_data, take_survey
 from jaxreg.engine.watch import Watch
-from jaxreg.errors import warn
-from jaxreg.options import DATA_OPTIONS, READ_OPTIONS, Options, make_options, refuse_unknown
+from jaxreg.errors import InputError, warn
+from jaxreg.options import DATA_OPTIONS, OPTIONS, READ_OPTIONS, Options, make_options, refuse_unknown
 from jaxreg.results import notices
 from jaxreg.results.fit import Fit, facts_of
 from jaxreg.results.inference import standard_errors
@@ -32,44 +34,50 @@ def solve(X: Any, y: Any = None, **options: Any) -> Fit:
         hosts.require_same(options)
         dataset = open_data(X, y, chosen, hosts)
         survey = take_survey(dataset, chosen, Folds(), hosts, watch)
-        problem, design = Problem(survey.whole, survey.design, chosen), survey.design
-        (landscape,) = landscapes(problem, np.array([chosen.l2], float))
-
-        ridge = landscape.quadratic.ridge[0]
-        reached = problem.target / (1 + ridge / problem.singular**2)
-        coefficients = problem.with_intercept(problem.readout @ reached)
-        errors = problem.floor + 0.5 * float(np.sum((problem.target - reached) ** 2))
-        original = design.to_original(coefficients)
-        original[0] += design.origin[-1]
-        if not ridge and needs_refinement(problem):
-            coefficients, original, errors = refine(problem, coefficients, dataset, hosts, watch)
-
-        scaled = original[1:] * problem.spread
-        cost = errors + 0.5 * ridge * float(scaled @ scaled) if ridge else errors
-        if landscape.stretch is not None:
-            scaled = problem.axes @ (reached / problem.singular / landscape.stretch[0])
-        result = Fit(
-            **facts_of(survey, problem, chosen),
-            **standard_errors(problem, cost, chosen.l2),
-            predictor=Predictor(design, coefficients),
-            weights=original[1:],
-            bias=float(original[0]),
-            theta=np.append([problem.mean_y - problem.scaled_mean @ scaled] * chosen.intercept, scaled),
-            scale=problem.scale,
-            l2=float(chosen.l2),
-            status="converged",
-            steps=0,
-            cost=float(cost),
-            history=np.array([cost]),
-            max_learning_rate=float(2 / landscape.curvature[1][0]),
-            gap=0.0,
-            r2=float(problem.r2(2 * errors)),
-        )
+        with survey.blas_threads():
+            result = _exact_fit(survey, chosen, partial(refine, dataset=dataset, hosts=hosts, watch=watch))
     for notice in notices.left_out(survey) + notices.undetermined(result):
         warn(notice)
     return result
 
 
+def _exact_fit(survey: Survey, options: Options, refined: Callable[..., tuple[Any, Any, float]]) -> Fit:
+    problem, design = Problem(survey.whole, survey.design, options), survey.design
+    (landscape,) = landscapes(problem, np.array([options.l2], float))
+    ridge = options.l2 / problem.summary.weight
+    reached = problem.target / (1 + ridge / problem.singular**2)
+    coefficients = problem.with_intercept(problem.readout @ reached)
+    if not ridge and needs_refinement(problem):
+        coefficients, original, unpenalised = refined(problem, coefficients)
+    else:
+        unpenalised = problem.floor + 0.5 * float(np.sum((problem.target - reached) ** 2))
+        original = design.original(coefficients)
+
+    scaled = original[1:] * problem.spread
+    cost = unpenalised + (0.5 * ridge * float(scaled @ scaled) if ridge else 0)
+    if landscape.stretch is not None:
+        scaled = problem.axes @ (reached / problem.singular / landscape.stretch[0])
+    return Fit(
+        **facts_of(survey, problem, options),
+        **standard_errors(problem, cost, options.l2),
+        predictor=Predictor(design, coefficients),
+        weights=original[1:],
+        bias=float(original[0]),
+        theta=np.append([problem.mean_y - problem.scaled_mean @ scaled] * options.intercept, scaled),
+        scale=problem.scale,
+        l2=float(options.l2),
+        status="converged",
+        steps=0,
+        cost=cost,
+        history=np.array([cost]),
+        max_learning_rate=float(2 / landscape.curvature[1][0]),
+        gap=0.0,
+        r2=float(problem.r2(2 * unpenalised)),
+    )
+
+
 def _data_options(given: dict[str, Any]) -> Options:
+    if for_descent := [name for name in given if name in OPTIONS and name not in DATA_OPTIONS]:
+        raise InputError(f"{for_descent[0]} is an option of fit and sweep; solve takes no steps")
     refuse_unknown(given, DATA_OPTIONS + READ_OPTIONS)
     return make_options(given)

@@ -17,8 +17,6 @@ import jax
 from benchmarks import features, headline, processes
 from benchmarks.timing import HEADING, measure
 
-import jaxreg
-
 GROUPS = {"headline": headline.cases, "features": features.cases, "processes": processes.cases}
 if jax.default_backend() != "cpu":
     GROUPS["accelerator"] = headline.accelerator_cases
@@ -31,7 +29,7 @@ def main():
     parser.add_argument("--quick", action="store_true", help="a hundredth of the rows, to try the script")
     arguments = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
-    warnings.simplefilter("ignore", jaxreg.FitWarning)
+    warnings.simplefilter("ignore")
 
     packages = ", ".join(f"{name} {version(name)}" for name in ("jax", "numpy", "scikit-learn", "pandas"))
     print(

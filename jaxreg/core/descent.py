@@ -87,7 +87,8 @@ def step(
         )
         # A tiny rate leaves the cost unchanged too, but it does not flatten the gradient.
         is_flat = searching | (slope <= 1e-8 * state.first_slope)
-        converged = (state.settled_steps >= _SETTLED_STEPS) & is_flat & (stop.tolerance >= 0)
+        needed = jnp.where(slope <= 1e-18 * state.first_slope, 1, _SETTLED_STEPS)
+        converged = (state.settled_steps >= needed) & is_flat & (stop.tolerance >= 0)
     else:
         converged = gap <= stop.tolerance
     is_last = state.step >= stop.steps

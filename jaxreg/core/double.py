@@ -1,16 +1,13 @@
-"""Double-double arithmetic, about 32 digits, on NumPy or JAX arrays."""
+"""Double-double arithmetic, about 30 digits, on NumPy or JAX arrays."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
 
-import jax
-
 _HIGH_BITS = -(1 << 27)
 
 
-@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Double:
     """The number high + low, where low is below the last bit of high."""
@@ -34,20 +31,53 @@ class Double:
 
     def __mul__(self, other: Double) -> Double:
         (a, a_rest), (b, b_rest) = _split(self.high), _split(other.high)
-        # Every product of halves is exact, so a fused multiply-add cannot change the result.
+        # Products of halves are exact, so a fused multiply-add cannot change them.
         cross = Double.sum_of(a * b_rest, a_rest * b)
         total = Double.sum_of(a * b, cross.high)
         small = a_rest * b_rest + (self.high * other.low + self.low * other.high)
         return Double(total.high, total.low + (cross.low + small))
 
-    def sum(self) -> Double:
-        """Add along the first axis, in pairs."""
-        count = len(self.high)
-        if count == 1:
-            return self[0]
-        half = count // 2
-        total = (self[:half] + self[half : 2 * half]).sum()
-        return total + self[-1] if count % 2 else total
+    def scaled(self, power_of_two: Any) -> Double:
+        return Double(self.high * power_of_two, self.low * power_of_two)
+
+
+class SlicedMatrix:
+    """A matrix cut into slices of so few bits that BLAS adds their products without error (Ozaki).
+
+    The cuts add and subtract a constant, which a compiler would cancel, so this must not run under jit.
+    """
+
+    def __init__(self, matrix: Double) -> None:
+        self._bits = (53 - max(matrix.high.shape).bit_length()) // 2
+        self._sizes = _bound(matrix.high, axis=1)
+        self._slices = _slices(matrix.scaled(1 / self._sizes[:, None]), self._bits)
+
+    def times(self, vector: Double) -> Double:
+        return self._product(self._slices, vector).scaled(self._sizes)
+
+    def transposed_times(self, vector: Double) -> Double:
+        return self._product([part.T for part in self._slices], vector.scaled(self._sizes))
+
+    def _product(self, slices: list[Any], vector: Double) -> Double:
+        size = _bound(vector.high, axis=0)
+        (a, b, c), (x, y, z) = slices, _slices(vector.scaled(1 / size), self._bits)
+        rest = a @ z + b @ (y + z) + c @ (x + y + z)
+        return (Double.sum_of(a @ x, a @ y) + Double.sum_of(b @ x, rest)).scaled(size)
+
+
+def _bound(values: Any, axis: int) -> Any:
+    """A power of two above every magnitude."""
+    xp = values.__array_namespace__()
+    return xp.ldexp(1.0, xp.frexp(abs(values).max(axis=axis))[1])
+
+
+def _slices(values: Double, bits: int) -> list[Any]:
+    """Numbers below 1 as their first `bits` bits, their next, and the rest."""
+    coarse, fine = 1.5 * 2.0 ** (52 - bits), 1.5 * 2.0 ** (52 - 2 * bits)
+    first = (values.high + coarse) - coarse
+    rest = values.high - first
+    second = (rest + fine) - fine
+    return [first, second, (rest - second) + values.low]
 
 
 def _split(value: Any) -> tuple[Any, Any]:

@@ -17,7 +17,8 @@ if TYPE_CHECKING:
 
 def dot(left: Array, right: Array) -> Array:
     # A GPU's default float32 product keeps 10 bits, which moves weights in the third digit.
-    return jnp.matmul(left, right, precision="highest")
+    # Float64 needs no such request, and on a CPU it would rule out the fastest kernels.
+    return jnp.matmul(left, right, precision=None if jnp.result_type(left, right) == "float64" else "highest")
 
 
 def predict(theta: Theta, X: Matrix, *, intercept: bool = True) -> Vector:

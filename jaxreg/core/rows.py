@@ -10,17 +10,16 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxreg.core.model import dot, predict
+from jaxreg.core.model import dot
 
 if TYPE_CHECKING:
     from jaxtyping import Array, Float, PyTree
 
 
 class Rows(NamedTuple):
-    X: Float[Array, "blocks rows columns"]
+    columns: Float[Array, "blocks columns rows"]  # transposed: both products then run along memory
     y: Float[Array, "blocks rows"]
     share: Float[Array, "blocks rows"]  # each row's part of the total weight; 0 for padding
-    blocks: Array  # how many are in use
     penalty: Float[Array, "rank columns"] | None  # maps weights to the units in which they are penalised
 
 
@@ -34,23 +33,26 @@ class RowCost:
     minibatch: bool = False  # step t sees block t alone, round and round
     hosts: str | None = None  # the mesh axis over which the rows are shared out
 
-    def predict(self, params: PyTree, X: Array) -> Array:
-        return predict(params, X, intercept=self.intercept) if self.model is None else self.model(params, X)
+    def predict(self, params: PyTree, columns: Array) -> Array:
+        if self.model is not None:
+            return self.model(params, columns.T)
+        return dot(params[1:], columns) + params[0] if self.intercept else dot(params, columns)
 
-    def __call__(self, params: PyTree, step: Array, rows: Rows, ridge: Array) -> tuple[Array, None]:
+    def __call__(self, params: PyTree, step: Any, rows: Rows, ridge: Array) -> tuple[Array, None]:
         def block_cost(point: PyTree, block: Array) -> Array:
-            return jnp.sum(rows.share[block] * self.loss(self.predict(point, rows.X[block]), rows.y[block]))
+            losses = self.loss(self.predict(point, rows.columns[block]), rows.y[block])
+            return dot(losses, rows.share[block])
 
         def accumulate(point: PyTree) -> tuple[Array, PyTree]:
             def add_block(block: Array, total: PyTree) -> PyTree:
                 return jax.tree.map(jnp.add, total, jax.value_and_grad(block_cost)(point, block))
 
             if self.minibatch:
-                sample = jax.value_and_grad(block_cost)(point, step % rows.blocks)
-                total = jax.tree.map(lambda leaf: leaf * rows.blocks, sample)
+                sample = jax.value_and_grad(block_cost)(point, step % len(rows.y))
+                total = jax.tree.map(lambda leaf: leaf * len(rows.y), sample)
             else:
                 zero = (jnp.zeros(()), jax.tree.map(jnp.zeros_like, point))
-                total = lax.fori_loop(0, rows.blocks, add_block, zero)
+                total = lax.fori_loop(0, len(rows.y), add_block, zero)
             return total if self.hosts is None else lax.psum(total, self.hosts)
 
         # Each block's gradient is taken while the block is in cache, not in a second pass over all rows.
@@ -59,13 +61,13 @@ class RowCost:
             return accumulate(point)[0]
 
         @mean_loss.defjvp
-        def _(primals: tuple[PyTree], tangents: tuple[PyTree]) -> tuple[Array, Array]:
+        def _(primals: tuple[PyTree], tangents: tuple[PyTree]) -> tuple[Array, Any]:
             value, grad = accumulate(*primals)
             return value, sum(jax.tree.leaves(jax.tree.map(jnp.vdot, grad, *tangents)))
 
         return mean_loss(params) + 0.5 * ridge * self._squared_norm(params, rows), None
 
-    def _squared_norm(self, params: PyTree, rows: Rows) -> Array:
+    def _squared_norm(self, params: PyTree, rows: Rows) -> Any:
         weights = params[int(self.intercept) :] if self.model is None else params
         if rows.penalty is not None:
             weights = dot(rows.penalty, weights)

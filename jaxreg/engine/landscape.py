@@ -20,7 +20,7 @@ class Landscape:
     problem: Problem
     trials: Any  # their positions among the penalties asked for
     axes: Any
-    quadratic: Quadratic
+    quadratic: Any  # a Quadratic
     stretch: Any = None  # when whitened: the z-scored weight along each axis, for a unit of θ
 
     @property
@@ -31,6 +31,10 @@ class Landscape:
     def curvature(self) -> tuple[Any, Any]:
         """μ and L. Directions in which the cost is flat do not count."""
         return self.quadratic.singular.min(axis=1) ** 2, self.quadratic.singular.max(axis=1) ** 2
+
+    def gap(self, along: Any) -> Any:
+        """The cost above the optimum, for each row of θ measured along the axes."""
+        return 0.5 * np.sum((self.quadratic.singular * along - self.quadratic.target) ** 2, axis=1)
 
     def is_slow(self) -> bool:
         """Whether plain descent would take too long, or lose a target's variation in its mean's rounding."""
@@ -95,7 +99,7 @@ def _uncentred(problem: Problem, trials: Any, ridge: float) -> Landscape:
     left, singular, turn = spectrum(matrix)
     target = left.T @ wanted
     floor = problem.floor + (0.5 * np.sum((wanted - left @ target) ** 2) if ridge else 0)
-    each = (
+    each: Any = (
         np.repeat(np.asarray(part)[None], len(trials), axis=0) for part in (singular, target, floor, ridge)
     )
     return Landscape(problem, trials, _with_intercept_axis(right) @ turn, Quadratic(*each))

@@ -27,7 +27,8 @@ from jaxreg.errors import InputError
 from jaxreg.inputs.dataset import Batch
 from jaxreg.options import Options
 
-_BATCH = 64
+_BATCH = 32
+_LOST_IN_ROUNDING = 1e-26  # of the loss when 0 is predicted: where a perfect fit ends
 _WARM_UP_EPOCHS, _WARM_UP_STEPS = 2, 2000
 
 
@@ -76,111 +77,111 @@ class RowDescent:
 
     def _blocks(self, design: Any, rows: Any, scale: Callable[[Any], Any], **layout: Any) -> Rows:
         scaled = self.hosts.each(lambda: scaled_rows(design, self.batch, rows, scale))
-        return block_rows(*scaled, self.hosts, **layout)
+        return block_rows(scaled, self.hosts, **layout)
 
     def _evaluate(self, cost: RowCost, params: Any, data: Rows, ridge: Any = None) -> Any:
         ridge = np.zeros(len(jax.tree.leaves(params)[0])) if ridge is None else ridge
         return np.asarray(_costs(cost, host_mesh(self.hosts), params, data, ridge))
 
     def _descend(self, landscape: Landscape, lanes: dict[str, Any], rows: Any) -> Trials:
-        problem, options, cost = landscape.problem, self.options, self.cost
+        problem, options, count = landscape.problem, self.options, len(landscape.trials)
         lanes = {name: values[landscape.trials] for name, values in lanes.items()}
-        ridge, count = landscape.quadratic.ridge, len(landscape.trials)
-        is_minibatch = options.batch_size is not None and options.batch_size < problem.summary.rows
-        layout = {"batch_size": options.batch_size, "seed": options.seed} if is_minibatch else {}
+        batch_size = options.batch_size if (options.batch_size or np.inf) < problem.summary.rows else None
+        layout = {"batch_size": batch_size, "seed": options.seed}
         if options.model is None:
-            scaling, start = None, np.zeros(len(landscape.axes))
-            data = self._blocks(problem.design, rows, landscape.scale_rows, **layout)
+            start = np.zeros(len(landscape.axes))
+            data = self._blocks(problem.design, rows, landscape.scale_rows, **layout, one_product=count == 1)
             if landscape.stretch is not None:
                 data = data._replace(penalty=(problem.axes * landscape.stretch[0]).T)
         else:
-            scaling, start = problem.scaling(), _as_floats(options.init)
-            data = self._blocks(problem.design.uncentred(), rows, scaling.apply, **layout)
+            start = _as_floats(options.init)
+            data = self._blocks(problem.design.uncentred(), rows, problem.scaling().apply, **layout)
 
-        bend, reference, slope = np.max(self.hosts.gather(partial(probe, cost, start, data)), axis=0)
-        greatest = bend * (landscape.curvature[1] if options.model is None else np.full(count, slope)) + ridge
-        size = problem.size_y if options.model is None else 1.0
+        bend, loss_size, steepness = np.max(self.hosts.gather(partial(probe, self.cost, start, data)), axis=0)
+        ridge = landscape.quadratic.ridge
+        greatest = bend * (landscape.curvature[1] if options.model is None else steepness)
+        # The landscape's curvature holds the penalty already, but the loss's bend must not shrink it.
+        greatest = greatest + ridge * (1 if options.model else max(1 - bend, 0))
         parameters = sum(leaf.size for leaf in jax.tree.leaves(start))
         # A minibatch's own curvature is greater, by up to parameters / batch_size times.
-        safe = greatest * (1 + parameters / (options.batch_size or 1) * is_minibatch)
-        settings = trials.optimizer_settings(options, lanes, (safe, safe), size)
+        safe = greatest * (1 + parameters / (batch_size or np.inf))
+        reach = problem.size_y if options.model is None else 1.0
+        settings = trials.optimizer_settings(options, lanes, (safe, safe), reach)
         job = Job(
-            self._on_hosts(trials.method_for(replace(cost, minibatch=is_minibatch), options)),
+            self._on_hosts(trials.method_for(replace(self.cost, minibatch=bool(batch_size)), options)),
             data=data,
             stop=trials.stop_rule(options),
             record_every=options.record_every or 1,
-            work=50.0 * data.y.shape[1] * (1 if is_minibatch else int(data.blocks)) * max(parameters, 8),
-            batch=_BATCH if jax.default_backend() == "cpu" else 4 * _BATCH,
+            work=50.0 * (batch_size or problem.summary.rows) * max(parameters, 8),
+            batch=_BATCH if jax.default_backend() == "cpu" else 8 * _BATCH,
             watch=self.watch,
             hosts=self.hosts,
         )
         params = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *leaf.shape)), start)
-        settled = Lane({}, ridge, np.full(count, 1e-26 * reference))
-        lane = settled._replace(
-            settings=settings, tolerance=np.full(count, -1.0) if is_minibatch else settled.tolerance
-        )
-        search = replace(job, method=self._on_hosts(Method(cost, line_search_lbfgs)))
+        lane = Lane(settings, ridge, np.full(count, _LOST_IN_ROUNDING * loss_size))
 
         is_unchosen = options.optimizer is None and not options.settings and set(lanes) == {"l2"}
-        if is_unchosen and not is_minibatch:
-            runs, settings = run(search, params, settled), {}
+        if is_unchosen and not batch_size:
+            runs, settings = self._search(job, params, lane), {}
         elif is_unchosen and options.steps is None:
-            runs = self._warm_up_then_search(job, search, params, lane, settled)
+            runs = self._warm_up_then_search(job, params, lane)
         else:
             runs = self._run(job, params, lane)
-
-        rate = settings.get("learning_rate", np.full(count, np.nan))
-        gap = stable = np.full(count, np.nan)
-        if options.loss is None and options.model is None:
-            quadratic = landscape.quadratic
-            gap = 0.5 * np.sum(
-                (quadratic.singular * (runs.params @ landscape.axes) - quadratic.target) ** 2, 1
-            )
-            is_there = (runs.status == descent.MAX_STEPS) & (gap <= gap_tolerance(landscape))
-            runs = runs._replace(status=np.where(is_there, descent.CONVERGED, runs.status))
-            stable = stable if is_minibatch else trials.stable_rate(options, settings, greatest)
-        runs = trials.name_divergence(runs, rate, stable)
-        done = Trials(landscape.trials, runs, rate, 2 / greatest, stable, gap, landscape.scale)
+        done = self._judge(landscape, runs, settings, greatest, is_minibatch=bool(batch_size))
         if options.model is None:
             return replace(done, coefficients=landscape.coefficients(runs.params).T)
-        errors = self._evaluate(_squared_error(cost), runs.params, data)
-        return replace(done, scaling=scaling, mean_squared_error=errors)
+        errors = self._evaluate(_squared_error(self.cost), runs.params, data)
+        return replace(done, scaling=problem.scaling(), mean_squared_error=errors)
+
+    def _judge(
+        self, landscape: Landscape, runs: Runs, settings: dict[str, Any], greatest: Any, *, is_minibatch: bool
+    ) -> Trials:
+        gap = stable = np.full_like(greatest, np.nan)
+        rate = settings.get("learning_rate", gap)
+        if self.options.loss is None and self.options.model is None:  # The optimum is known.
+            gap = landscape.gap(runs.params @ landscape.axes)
+            is_there = (runs.status == descent.MAX_STEPS) & (gap <= gap_tolerance(landscape))
+            runs = runs._replace(status=np.where(is_there, descent.CONVERGED, runs.status))
+            stable = stable if is_minibatch else trials.stable_rate(self.options, settings, greatest)
+        runs = trials.name_divergence(runs, rate, stable)
+        return Trials(landscape.trials, runs, rate, 2 / greatest, stable, gap, landscape.scale)
 
     def _on_hosts(self, method: Method) -> Method:
-        return (
-            replace(method, mesh=host_mesh(self.hosts), data_spec=ROWS_SPEC)
-            if self.hosts.count > 1
-            else method
-        )
+        mesh = host_mesh(self.hosts)
+        return method if mesh is None else replace(method, mesh=mesh, data_spec=ROWS_SPEC)
+
+    def _search(self, job: Job, params: Any, lane: Lane) -> Runs:
+        method = self._on_hosts(Method(self.cost, line_search_lbfgs))
+        return run(replace(job, method=method), params, lane._replace(settings={}))
 
     def _run(self, job: Job, params: Any, lane: Lane) -> Runs:
-        """Minibatch costs are estimates. The first and the last are replaced by those over all rows."""
-        runs = run(job, params, lane)
-        if job.method.objective == self.cost or self.watch.interrupted:
+        if job.method.objective == self.cost:
+            return run(job, params, lane)
+        # Minibatch costs are estimates: they cannot show convergence, and the ends are measured again.
+        runs = run(job, params, lane._replace(tolerance=np.full_like(lane.tolerance, -1)))
+        if self.watch.interrupted:
             return runs
-        first, last = (
-            self._evaluate(self.cost, point, job.data, lane.data) for point in (params, runs.params)
-        )
+        first, last = (self._evaluate(self.cost, at, job.data, lane.data) for at in (params, runs.params))
         history, is_recorded = runs.history.copy(), runs.steps % job.record_every == 0
         history[is_recorded, runs.steps[is_recorded] // job.record_every] = last[is_recorded]
         history[:, 0] = first
         return runs._replace(cost=last, history=history)
 
-    def _warm_up_then_search(self, job: Job, search: Job, params: Any, lane: Lane, settled: Lane) -> Runs:
+    def _warm_up_then_search(self, job: Job, params: Any, lane: Lane) -> Runs:
         """Minibatches come near the optimum quickly but never settle, so all rows take over from them."""
-        steps = min(_WARM_UP_EPOCHS * int(job.data.blocks), _WARM_UP_STEPS, job.stop.steps // 2)
+        steps = min(
+            _WARM_UP_EPOCHS * len(job.data.y) // self.hosts.count, _WARM_UP_STEPS, job.stop.steps // 2
+        )
         steps -= steps % job.record_every
         warm = self._run(replace(job, stop=job.stop._replace(steps=steps)), params, lane)
         if self.watch.interrupted:
             return warm
         if not np.all((warm.steps == steps) & (warm.cost < warm.history[:, 0])):
-            return run(search, params, settled)
-        rest = run(
-            replace(search, stop=job.stop._replace(steps=job.stop.steps - steps)), warm.params, settled
-        )
-        return rest._replace(
-            steps=rest.steps + steps, history=np.hstack([warm.history[:, :-1], rest.history])
-        )
+            return self._search(job, params, lane)
+        remainder = replace(job, stop=job.stop._replace(steps=job.stop.steps - steps))
+        rest = self._search(remainder, warm.params, lane)
+        history = np.hstack([warm.history[:, :-1], rest.history])
+        return rest._replace(steps=rest.steps + steps, history=history)
 
 
 def _hashable(function: Any) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxreg.core.quadratic import quadratic_cost
 from jaxreg.engine import trials
+from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.landscape import Landscape, landscapes
 from jaxreg.engine.problem import EPS, Problem
 from jaxreg.engine.runner import Job, Lane, run
@@ -36,15 +37,15 @@ def descend_on_summary(
             stop=trials.stop_rule(options),
             record_every=options.record_every or 1,
             work=size if is_rotated else axes.size,
-            batch=1 << max(cells // size, 16).bit_length() - 1,
+            batch=max(cells // size, 16),
             watch=watch,
+            hosts=Hosts(),  # Each process has the whole summary, and needs no other.
         )
         tolerance = gap_tolerance(landscape, is_tight=is_free and is_rotated)
         runs = run(job, np.zeros((len(greatest), size)), Lane(settings, quadratic, tolerance))
 
         along = runs.params if is_rotated else runs.params @ axes
         theta = runs.params @ axes.T if is_rotated else runs.params
-        gap = 0.5 * np.sum((quadratic.singular * along - quadratic.target) ** 2, axis=1)
         rate = settings.get("learning_rate", np.full_like(greatest, np.nan))
         stable = trials.stable_rate(options, settings, greatest)
         runs = trials.name_divergence(runs, rate, stable, stopped_by_epsilon=options.epsilon is not None)
@@ -54,7 +55,7 @@ def descend_on_summary(
             learning_rate=rate,
             max_learning_rate=2 / greatest,
             stable_rate=stable,
-            gap=gap,
+            gap=landscape.gap(along),
             scale=landscape.scale,
             coefficients=landscape.coefficients(theta).T,
         )

@@ -29,10 +29,11 @@ def probe(cost: RowCost, start: Any, rows: Rows) -> Any:
 
 
 @partial(jax.jit, static_argnums=0)
-def _measure(cost: RowCost, start: Any, X: Any, y: Any, share: Any) -> Any:
+def _measure(cost: RowCost, start: Any, columns: Any, y: Any, share: Any) -> Any:
     stride = -(-y.size // _SAMPLE_ROWS)
-    X, y, share = X.reshape(y.size, -1)[::stride], y.ravel()[::stride], share.ravel()[::stride]
-    prediction, pull_back = jax.vjp(lambda params: cost.predict(params, X), start)
+    blocks, rows = jnp.divmod(jnp.arange(0, y.size, stride), y.shape[1])
+    columns, y, share = columns[blocks, :, rows].T, y[blocks, rows], share[blocks, rows]
+    prediction, pull_back = jax.vjp(lambda params: cost.predict(params, columns), start)
     _require_shape("model", prediction, y)
     losses = cost.loss(prediction, y)
     _require_shape("loss", losses, y)

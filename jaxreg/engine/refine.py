@@ -5,10 +5,9 @@ from functools import partial, reduce
 from operator import add
 from typing import Any
 
-import jax
 import numpy as np
 
-from jaxreg.core.double import Double
+from jaxreg.core.double import Double, SlicedMatrix
 from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.watch import Watch
@@ -41,7 +40,7 @@ def refine(
     def local_products() -> tuple[Any, Any]:
         products = partial(_products, design, answer)
         totals = [
-            reduce_blocks(products, design, batch, cells=1 << 15) for batch in dataset.batches(progress)
+            reduce_blocks(products, design, batch, cells=1 << 16) for batch in dataset.batches(progress)
         ]
         total = reduce(add, totals, Double(*np.zeros((2, len(coefficients) + 1))))
         return total.high, total.low
@@ -71,9 +70,9 @@ def _products(design: Design, answer: Double, block: Block) -> Double:
     values = design.features.multiply(
         Double.sum_of(design.features.factor_values(X, y), -design.origin[:, None])
     )
-    signed = Double(np.append(-answer.high, 1), np.append(-answer.low, 0))
-    residual = (values * signed[:, None]).sum()
+    matrix = SlicedMatrix(values)
+    residual = matrix.transposed_times(Double(np.append(-answer.high, 1), np.append(-answer.low, 0)))
     weighted = residual if weight is None else residual * Double(weight, 0 * weight)
-    products = jax.tree.map(lambda part: part.T, values[:-1] * weighted[None]).sum()
+    products = matrix.times(weighted)[:-1]
     squares = float((weighted.high * residual.high).sum())
     return Double(np.append(products.high, squares), np.append(products.low, 0))

@@ -1,7 +1,9 @@
 """Lay rows out on the device as blocks of one shape, each process holding its own."""
 
+import math
 from collections.abc import Callable
-from typing import Any
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -10,14 +12,21 @@ from jax.sharding import PartitionSpec as P
 
 from jaxreg.core.rows import Rows
 from jaxreg.engine.hosts import Hosts
+from jaxreg.engine.runner import round_up
 from jaxreg.inputs.blocks import Block, map_blocks
 from jaxreg.inputs.dataset import Batch
 from jaxreg.inputs.design import Design
 from jaxreg.inputs.memory import require_memory
 
-_CPU_CELLS, _ACCELERATOR_CELLS = 1 << 17, 1 << 26
-_BLOCK_ROWS = 4096
-ROWS_SPEC: Any = Rows(P("hosts"), P("hosts"), P("hosts"), P(), P())  # type: ignore[arg-type]
+_CPU_CELLS, _ACCELERATOR_CELLS = 100_000, 1 << 26
+_CELLS_BESIDE_A_ROW = 12  # its y, weight, prediction, loss and so on
+ROWS_SPEC: Any = Rows(P("hosts"), P("hosts"), P("hosts"), P())  # type: ignore[arg-type]
+
+
+class Piece(NamedTuple):
+    columns: Any  # X, transposed
+    y: Any
+    weight: Any
 
 
 def host_mesh(hosts: Hosts) -> Mesh | None:
@@ -26,59 +35,69 @@ def host_mesh(hosts: Hosts) -> Mesh | None:
     return Mesh(np.array([jax.local_devices(index)[0] for index in range(hosts.count)]), ("hosts",))
 
 
-def scaled_rows(design: Design, batch: Batch, rows: Any, scale: Callable[[Any], Any]) -> list[Any]:
-    """The scaled X, the y and the weight of those rows that count."""
+def scaled_rows(design: Design, batch: Batch, rows: Any, scale: Callable[[Any], Any]) -> list[Piece]:
+    """The rows that count, scaled, a block at a time."""
     xp = batch.X.__array_namespace__()
     if xp is np:
         require_memory(len(batch.X) * len(design.features.products))
 
-    def convert(block: Block) -> tuple[Any, Any, Any]:
+    def convert(block: Block) -> Piece:
         _, y, weight, _ = block.source
-        return scale(block.values[1:-1].T), y.astype("float64"), xp.ones(len(y)) if weight is None else weight
+        weight = xp.ones(len(y)) if weight is None else weight
+        return Piece(scale(block.values[1:-1].T).T, y.astype("float64"), weight)
 
-    return [
-        xp.concatenate(parts) for parts in zip(*map_blocks(convert, design, batch, rows=rows), strict=True)
-    ]
+    return map_blocks(convert, design, batch, rows=rows)
+
+
+def joined(pieces: list[Piece]) -> Piece:
+    xp = pieces[0].columns.__array_namespace__()
+    if xp is not np:
+        return Piece(*(xp.concatenate(parts, axis=-1) for parts in zip(*pieces, strict=True)))
+    rows = sum(len(piece.y) for piece in pieces)
+    outputs = [_aligned((*part.shape[:-1], rows)) for part in pieces[0]]
+    return Piece(*map(np.concatenate, zip(*pieces, strict=True), repeat(-1), outputs))
 
 
 def block_rows(
-    X: Any, y: Any, weight: Any, hosts: Hosts, batch_size: int | None = None, seed: int = 0
+    pieces: list[Piece], hosts: Hosts, batch_size: int | None = None, seed: int = 0, one_product: bool = False
 ) -> Rows:
-    """Minibatches are shuffled once. Padding repeats a real row, at which the model is defined, with weight 0."""
-    xp = X.__array_namespace__()
-    shares = hosts.gather(lambda: (len(X), float(weight.sum()), np.asarray(X[:1]), np.asarray(y[:1])))
-    counts, weights, *spares = zip(*shares, strict=True)
-    if not len(X):
-        X, y, weight = *(np.concatenate(spare)[:1] for spare in spares), np.zeros(1)
-
+    """Minibatches are shuffled once. Padding has weight 0, and repeats a row where the model is defined."""
+    count, first = sum(len(piece.y) for piece in pieces), max(pieces, key=lambda piece: len(piece.y))
+    weight, sample = sum(float(piece.weight.sum()) for piece in pieces), (first.columns[:, :1], first.y[:1])
+    counts, weights, *samples = zip(
+        *hosts.gather(lambda: (count, weight, *map(np.asarray, sample))), strict=True
+    )
     if batch_size is None:
-        on_cpu = jax.default_backend() == "cpu"
-        size = (
-            np.clip(_CPU_CELLS // X.shape[1], 256, _BLOCK_ROWS)
-            if on_cpu
-            else _ACCELERATOR_CELLS // X.shape[1]
-        )
-        size = _round_up(min(int(size), max(counts)))
-        blocks = -(-max(counts) // size)
-        order = np.arange(_round_up(blocks) * size).reshape(-1, size)
+        # A lone matrix-vector product has nothing to reuse from cache, and is fastest whole.
+        # From JAX 0.12 on, the CPU takes twenty times as long over the gradient of a whole one.
+        is_whole = one_product and len(first.columns) >= 16 and jax.__version_info__ < (0, 12)
+        cells = _CPU_CELLS if jax.default_backend() == "cpu" and not is_whole else _ACCELERATOR_CELLS
+        most = max(cells // (len(first.columns) + _CELLS_BESIDE_A_ROW), 256)
+        blocks = round_up(-(-max(counts) // most))
+        # Spare rows cost as much as real ones, which matters only in a long table.
+        size = round_up(-(-max(counts) // blocks), bits=1 if max(counts) <= min(most, 4096) else 5)
     else:
         blocks = -(-sum(counts) // batch_size)
         size = -(-max(counts) // blocks)
-        shuffled = np.append(
-            np.random.default_rng(seed).permutation(len(X)), np.arange(len(X), blocks * size)
-        )
-        order = shuffled.reshape(size, blocks).T
-    picks = np.minimum(order, len(X) - 1)
-    parts = [xp.take(X, picks, axis=0), y[picks], weight[picks] * (order < len(X)) / sum(weights)]
+
+    spare = blocks * size - count
+    padding = [np.concatenate(sample, axis=-1)[..., :1].repeat(spare, axis=-1) for sample in samples]
+    columns, y, weight = joined([*pieces, Piece(padding[0], padding[1], np.zeros(spare))])
+    parts = [columns, y, weight / sum(weights)]
+    if batch_size is not None:
+        order = np.append(np.random.default_rng(seed).permutation(count), count + np.arange(spare))
+        parts = [part.take(order.reshape(size, blocks).T.ravel(), axis=-1) for part in parts]
+    parts = [part.reshape(*part.shape[:-1], blocks, size) for part in parts]
+    parts[0] = parts[0].swapaxes(0, 1)
     if mesh := host_mesh(hosts):
         sharding = NamedSharding(mesh, P("hosts"))
         parts = [jax.make_array_from_process_local_data(sharding, part) for part in parts]
     else:
         parts = jax.device_put(parts, may_alias=True)
-    return Rows(parts[0], parts[1], parts[2], np.int64(blocks), None)  # type: ignore[arg-type]
+    return Rows(parts[0], parts[1], parts[2], None)
 
 
-def _round_up(count: int) -> int:
-    """To three significant bits, so that tables of nearly one length share compiled code."""
-    unit = 1 << max(count.bit_length() - 3, 0)
-    return -(-count // unit) * unit
+def _aligned(shape: tuple[int, ...]) -> Any:
+    """JAX takes over a buffer on a 64-byte boundary without copying it."""
+    buffer = np.empty(math.prod(shape) + 8)
+    return buffer[-buffer.ctypes.data % 64 // 8 :][: math.prod(shape)].reshape(shape)

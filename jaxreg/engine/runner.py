@@ -10,7 +10,6 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
@@ -19,11 +18,14 @@ from jaxreg.core import descent
 from jaxreg.core.descent import State, Stop
 from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.watch import Watch
+from jaxreg.inputs.threads import CORES
 from jaxreg.options import is_built_optimizer
 
 _CALL_SECONDS = 0.15
 _FIRST_CALL_WORK = 1e8
 _COSTS_PER_CALL = 1 << 17
+_LEAST_BATCH, _LEAST_THREAD_WORK = 4, 1500
+_EVERYWHERE = P()
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Method:
     optimizer: Any
     fixed: tuple[tuple[str, Any], ...] = ()  # the optimizer's keywords that are not traced
     mesh: Mesh | None = None  # spans "trials" or "hosts"
-    data_spec: Any = P()
+    data_spec: Any = _EVERYWHERE
 
     def bind(self, data: Any, lane: "Lane") -> tuple[descent.Objective, Any]:
         built = is_built_optimizer(self.optimizer)
@@ -67,7 +69,7 @@ class Job:
     work: float  # multiplications in one step of one trial, roughly
     batch: int  # trials in one vmap on one device
     watch: Watch
-    hosts: Hosts = Hosts()
+    hosts: Hosts
 
 
 @cache
@@ -81,22 +83,41 @@ def run(job: Job, params: Any, lanes: Lane) -> Runs:
     if count > 1 and job.method.mesh is None and (mesh := trial_mesh()):
         data = jax.device_put(job.data, NamedSharding(mesh, P()))
         job = replace(job, method=replace(job.method, mesh=mesh), data=data)
+    # XLA makes poor use of several cores within a step, so each core gets batches of its own.
+    threads = cpu_threads() if job.method.mesh is None else 1
+    threads = max(min(threads, count // _LEAST_BATCH, int(count * job.work / _LEAST_THREAD_WORK)), 1)
     devices = _trial_devices(job.method)
-    batches = -(-count // (job.batch * devices))
-    size = -(-count // (batches * devices)) * devices
-    if job.work < 1e4:  # Spare lanes cost little here, and grids of like size then share compiled code.
-        size = (1 << (size // devices - 1).bit_length()) * devices
-    runs = []
-    for first in range(0, count, size):
+    batches = -(-count // (job.batch * devices * threads)) * threads
+    size = -(-count // (batches * devices))
+    # Where spare lanes cost little, grids of like size share compiled code.
+    size = (round_up(size) if job.work < 1e4 else size) * devices
+    fractions = dict.fromkeys(range(0, count, size), 0.0)
+
+    def run_from(first: int) -> Runs:
+        def show(fraction: float) -> None:
+            fractions[first] = fraction
+            job.watch.show("Descending", sum(fractions.values()) / len(fractions))
+
         rows = np.minimum(np.arange(first, first + size), count - 1)
-        show = partial(_show, job.watch, first / count, min(size, count - first) / count)
-        try:
-            runs.append(_run_batch(job, *_rows((params, lanes), rows), show))
-        except jax.errors.JAXTypeError:
-            if not lanes.settings:
-                raise
-            return _run_untraced(job, params, lanes)
-    return _join(runs, count)
+        return _run_batch(job, _rows(params, rows), _rows(lanes, rows), show)
+
+    try:
+        return _join(job.watch.map(run_from, fractions, threads), count)
+    except jax.errors.JAXTypeError:
+        if not lanes.settings:
+            raise
+        return _run_untraced(job, params, lanes)
+
+
+def cpu_threads() -> int:
+    """How many runs may go side by side. Runs that each take every device must not."""
+    return CORES if jax.default_backend() == "cpu" and trial_mesh() is None else 1
+
+
+def round_up(count: int, bits: int = 3) -> int:
+    """To a few significant bits, so that there are few shapes to compile for."""
+    unit = 1 << max(count.bit_length() - bits, 0)
+    return -(-count // unit) * unit
 
 
 def _run_untraced(job: Job, params: Any, lanes: Lane) -> Runs:
@@ -117,20 +138,18 @@ def _run_batch(job: Job, params: Any, lanes: Lane, show: Callable[[float], None]
     reached: Any = (params, np.full(size, descent.RUNNING), np.zeros(size, int), np.full(size, np.nan))
     try:
         state = None if job.watch.interrupted else _start(job.method, params, job.data, lanes)
-        while state is not None and (reached[1] == descent.RUNNING).any():
+        while (reached[1] == descent.RUNNING).any() and not job.watch.interrupted:
             began = time.perf_counter()
             state, costs, taken = _advance(job.method, capacity, state, job.data, lanes, job.stop, count)
             costs = np.asarray(costs)[: np.asarray(taken).max()]
-            recorded = costs[-done % job.record_every :: job.record_every].copy()
-            pieces, reached = (
-                [*pieces, recorded],
-                (state.params, np.asarray(state.status), state.step, state.cost),
-            )
+            pieces.append(costs[-done % job.record_every :: job.record_every].copy())
+            reached = (state.params, np.asarray(state.status), state.step, state.cost)
             done += len(costs)
             # All processes must make the same calls, so they pace themselves by the slowest.
             seconds = max(job.hosts.gather(partial(_since, began)))
             count = int(np.clip(count * min(_CALL_SECONDS / seconds, 16), 1, capacity))
             show(done / (job.stop.steps + 1))
+        show(1)
     except KeyboardInterrupt:
         job.watch.interrupted = True
     params, status, steps, cost = jax.tree.map(np.asarray, reached)
@@ -139,10 +158,6 @@ def _run_batch(job: Job, params: Any, lanes: Lane, show: Callable[[float], None]
 
 def _since(began: float) -> float:
     return max(time.perf_counter() - began, 1e-9)
-
-
-def _show(watch: Watch, before: float, share: float, fraction: float) -> None:
-    watch.show("Descending", before + share * fraction)
 
 
 def _rows(tree: Any, rows: Any) -> Any:
@@ -175,17 +190,16 @@ def _sharded(method: Method, function: Callable[..., Any], extra: int, out_specs
     )
 
 
-def _move_trials(tree: Any, source: int, destination: int) -> Any:
-    moved = jax.tree.map(lambda leaf: jnp.moveaxis(leaf, source, destination), tree)
-    # A weak type that hardens in the loop would compile the next call again.
-    return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype) if jax.typeof(leaf).weak_type else leaf, moved)
+def _firmly_typed(tree: Any) -> Any:
+    """A weak type that hardens in the loop would compile the next call again."""
+    return jax.tree.map(lambda leaf: leaf.astype(leaf.dtype) if jax.typeof(leaf).weak_type else leaf, tree)
 
 
 @partial(jax.jit, static_argnums=0)
 def _start(method: Method, params: Any, data: Any, lanes: Lane) -> State:
     def start_all(params: Any, data: Any, lanes: Lane) -> State:
         states = jax.vmap(lambda point, lane: descent.start(*method.bind(data, lane), point))(params, lanes)
-        return _move_trials(states, 0, 0)
+        return _firmly_typed(states)
 
     return _sharded(method, start_all, 0, lambda trials: trials)(params, data, lanes)
 
@@ -198,11 +212,9 @@ def _advance(
         def step_one(state: State, lane: Lane) -> tuple[State, Any]:
             return descent.step(*method.bind(data, lane), stop._replace(tolerance=lane.tolerance), state)
 
-        # With trials along the last axis, sums over parameters vectorise across them.
-        state, lanes = _move_trials((state, lanes), 0, -1)
-        step_all = jax.vmap(step_one, in_axes=-1, out_axes=-1)
+        step_all = jax.vmap(step_one)
         state, costs, taken = descent.advance(lambda state: step_all(state, lanes), state, count, capacity)
-        return _move_trials(state, -1, 0), costs, taken[None]
+        return state, costs, taken[None]
 
     sharded = _sharded(method, advance_all, 2, lambda trials: (trials, P(None, *trials), trials))
     return sharded(state, data, lanes, stop, count)

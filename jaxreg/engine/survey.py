@@ -1,6 +1,7 @@
 """The one pass over the data: summaries of each part, a count of what is missing, and rows to plot."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property, partial
 from itertools import chain, islice
@@ -19,9 +20,11 @@ from jaxreg.inputs.dataset import Batch, Dataset, open_dataset
 from jaxreg.inputs.design import Design, Features
 from jaxreg.inputs.tables import Column
 from jaxreg.inputs.terms import expand_terms
+from jaxreg.inputs.threads import one_blas_thread
 from jaxreg.options import Options
 
 LISTED_ROWS = 1000
+_WIDE = 1200
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 50_000
 
 
@@ -44,6 +47,12 @@ class Survey:
     def whole(self) -> Summary:
         return self.merged(self.folds.whole)
 
+    def blas_threads(self) -> AbstractContextManager[None]:
+        """Only the factorisations of a large summary gain from BLAS's own threads."""
+        return one_blas_thread(
+            min(sum(part.rows for part in self.parts), self.parts[0].factor.shape[1]) < _WIDE
+        )
+
 
 def open_data(X: Any, y: Any, options: Options, hosts: Hosts) -> Dataset:
     """Open the data in every process, and agree on its columns."""
@@ -57,7 +66,11 @@ def open_data(X: Any, y: Any, options: Options, hosts: Hosts) -> Dataset:
         if heading != headings[0]:
             raise InputError(f"process {index} has {listing(heading)}; process 0 has {listing(headings[0])}")
     columns = tuple(
-        Column(*versions[0][:2], tuple(sorted({level for *_, levels in versions for level in levels})))
+        Column(
+            versions[0][0],
+            versions[0][1],
+            tuple(sorted({level for *_, levels in versions for level in levels})),
+        )
         for versions in zip(*everywhere, strict=True)
     )
     return replace(dataset, schema=replace(dataset.schema, columns=columns))
@@ -85,9 +98,10 @@ def take_survey(dataset: Dataset, options: Options, folds: Folds, hosts: Hosts, 
             totals = [merge(pair) for pair in zip(totals, parts, strict=True)] if totals else parts
         return totals, tally.dropped, tally.by_column
 
-    summaries, dropped, by_column = zip(*hosts.gather(summarise_all), strict=True)
+    with one_blas_thread(len(features.terms) < _WIDE):
+        summaries, dropped, by_column = zip(*hosts.gather(summarise_all), strict=True)
     parts = [merge([Summary(*each) for each in part]) for part in zip(*summaries, strict=True)]
-    schema, counts = dataset.schema, sum(by_column)
+    schema, counts = dataset.schema, np.sum(by_column, axis=0)
     names = [*(column.name for column in schema.columns), schema.target, schema.weight or "sample_weight"]
     missing_in = [names[at] for at in np.argsort(-counts, kind="stable") if counts[at]]
     rows, lost = sum(parts[part].rows for part in folds.whole), sum(dropped)

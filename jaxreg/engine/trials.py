@@ -15,7 +15,7 @@ from jaxreg.grid import RUNG, ladder
 from jaxreg.options import Options, accepts, is_built_optimizer, keywords_of
 
 STATUSES = np.array(["interrupted", "converged", "max_steps", "diverged"])
-SUMMARY_STEPS, ROW_STEPS = 100_000, 10_000
+USUAL_STEPS, FEWER_STEPS = 100_000, 10_000
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Trials:
 def step_limit(options: Options) -> int:
     if options.steps is not None:
         return options.steps
-    return options.max_steps or (ROW_STEPS if options.needs_rows else SUMMARY_STEPS)
+    return options.max_steps or (FEWER_STEPS if options.needs_rows else USUAL_STEPS)
 
 
 def stop_rule(options: Options) -> Stop:
@@ -108,7 +108,7 @@ def stable_rate(options: Options, settings: dict[str, Any], greatest: Any) -> An
 
 
 def name_divergence(runs: Runs, rate: Any, stable: Any, *, stopped_by_epsilon: bool = False) -> Runs:
-    """A run can be on its way to infinity and still be finite. Theory tells, or else a cost that has risen."""
+    """A run on its way to infinity can still be finite. Theory tells, or else a cost that has risen."""
     first = runs.history[:, 0] if runs.history.size else runs.cost
     is_doomed = np.where(
         np.isnan(stable), runs.cost > first + 0.1 * np.abs(first), rate >= stable * (1 - 1e-12)

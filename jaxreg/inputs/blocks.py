@@ -1,11 +1,9 @@
 """Pass over a batch in blocks that fit in cache, on every core, leaving out rows that do not count."""
 
 import operator
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,13 +12,11 @@ from jaxreg.errors import InputError
 from jaxreg.inputs.dataset import Batch
 from jaxreg.inputs.design import Design
 from jaxreg.inputs.terms import factor_name
+from jaxreg.inputs.threads import CORES, one_blas_thread
 
 T = TypeVar("T")
 
 _HOST_CELLS, _DEVICE_CELLS = 1 << 17, 1 << 25
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-# The limit on BLAS threads is the whole process's, so passes take turns to set and restore it.
-_BLAS_LOCK = threading.Lock()
 
 
 class Block(NamedTuple):
@@ -58,11 +54,11 @@ def reduce_blocks(
                 total = combine(total, result)
         return total
 
-    workers = min(_CORES, len(starts) // 2) if on_host else 1
+    workers = min(CORES, len(starts) // 2) if on_host else 1
     if workers < 2:
         return reduce_part(starts)
     parts = [starts[len(starts) * at // workers : len(starts) * (at + 1) // workers] for at in range(workers)]
-    with _BLAS_LOCK, _blas().limit(limits=1), ThreadPoolExecutor(workers) as pool:
+    with one_blas_thread(), ThreadPoolExecutor(workers) as pool:
         try:
             total, *others = pool.map(reduce_part, parts)
         finally:
@@ -82,13 +78,6 @@ def missing_cells(batch: Batch) -> Any:
     sides = [xp.zeros(len(batch.X), bool) if side is None else xp.isnan(side) for side in batch[1:3]]
     missing = xp.column_stack([xp.isnan(batch.X), *sides])
     return missing if batch.weight is None else missing & (batch.weight != 0)[:, None]
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
 
 
 def _take(batch: Batch, rows: Any) -> Batch:

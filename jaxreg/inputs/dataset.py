@@ -141,7 +141,10 @@ def reopen_dataset(schema: Schema, X: Any, y: Any, read: ReadOptions) -> Dataset
         raise InputError(f"X has no column {listing(missing)}. Its columns are {listing(table.names)}")
     if y is None:
         y = found.get(schema.target) or schema.target
-    columns = tuple(replace(column, name=str(found[column.name])) for column in schema.columns)
+    columns = tuple(
+        column if found[column.name] == column.name else replace(column, name=str(found[column.name]))
+        for column in schema.columns
+    )
     return Dataset(table, replace(schema, columns=columns), (), {}, _side(table, y, "y"), None)
 
 

@@ -89,9 +89,7 @@ class Features:
 
     def origin_of(self, batch: Batch) -> Any:
         """The median of a few rows, for each of [1, factors, y] that can be shifted, and 0 for the rest."""
-        rows = np.arange(len(batch.X)) if batch.weight is not None else range(len(batch.X))
-        if batch.weight is not None:
-            rows = rows[np.asarray(batch.weight > 0)]
+        rows: Any = range(len(batch.X)) if batch.weight is None else np.flatnonzero(batch.weight > 0)
         if not len(rows):
             return None
         picks = np.asarray(rows[:: math.ceil(len(rows) / _SAMPLE_ROWS)])
@@ -149,8 +147,14 @@ class Design:
     def inverse(self) -> "Design":
         return Design(self.features, -self.origin)
 
+    def original(self, coefficients: Any) -> Any:
+        """[bias, weights], from the coefficients of the centred features."""
+        original = self.to_original(coefficients)
+        original[0] += self.origin[-1]
+        return original
+
     def to_original(self, coefficients: Any) -> Any:
-        """[bias, weights] less the target's origin, from coefficients of the centred features (axis 0)."""
+        """The linear part of `original`, for each column of coefficients."""
         slopes, mix = coefficients[1:], self.inverse.mix
         bias = coefficients[:1] + self.inverse.offset @ slopes
         return np.concatenate([bias, slopes if mix is None else mix @ slopes])

@@ -15,6 +15,8 @@ def choose_best(
     measure = next(name for name in ("cv_loss", "cv_mse", "cost") if name in columns)
     scores = columns["cv_mse" if measure == "cv_loss" and "loss" in changes else measure]
     is_sound = (columns["status"] != "diverged") & np.isfinite(scores)
+    if not is_sound.any() and (columns["status"] == "interrupted").any():
+        return None, "No trial had a result when the sweep was interrupted."
     if not is_sound.any():
         limit = min(
             np.fmin(each.trials.stable_rate, each.trials.max_learning_rate).min() for each in outcomes

@@ -45,12 +45,8 @@ class Outcome:
         if self.model is None:
             predictor = Predictor(self.design, trials.coefficients[row].copy())
             with np.errstate(all="ignore"):
-                original = self.design.to_original(predictor.coefficients)
-            linear = {
-                "theta": params,
-                "weights": original[1:],
-                "bias": float(original[0] + self.design.origin[-1]),
-            }
+                original = self.design.original(predictor.coefficients)
+            linear = {"theta": params, "weights": original[1:], "bias": float(original[0])}
         else:
             predictor = Predictor(self.design, None, self.model, params, trials.scaling)
         return Fit(

@@ -53,7 +53,9 @@ def cases(size, folder):
     for method in (jaxreg.fit, jaxreg.solve):
         yield from each(method.__name__, partial(least_squares, method), SHAPES)
     yield from each("fit, DataFrame", from_frame, plain)
-    yield from each("Regressor", partial(least_squares, lambda X, y: jaxreg.sklearn.Regressor().fit(X, y)), plain)
+    yield from each(
+        "Regressor", partial(least_squares, lambda X, y: jaxreg.sklearn.Regressor().fit(X, y)), plain
+    )
     for kind in ("csv", "parquet"):
         yield from each(
             f"fit, {kind} file", partial(from_file, folder / f"table.{kind}"), [TINY, TALL, USUAL]
@@ -81,6 +83,8 @@ def exact_peers(X, y, **fitting):
         "Ridge(cholesky)": Ridge(1e-10, solver="cholesky"),
         "LinearRegression": LinearRegression(tol=1e-12),
     }
+    if min(X.shape) >= 1000:  # Its SVD takes ten times as long as Ridge here.
+        del models["LinearRegression"]
     return {
         name: lambda model=model: model.fit(X, y, **fitting).predict(X[:50]) for name, model in models.items()
     }

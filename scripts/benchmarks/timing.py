@@ -9,7 +9,7 @@ import numpy as np
 HEADING = (
     "| Work | jaxreg | Peer | Peer's time | Warm | First call | Peak memory |\n|---|--:|---|--:|--:|--:|--:|"
 )
-_BUDGET_SECONDS = 2.0
+_SECONDS_EACH = 0.6
 
 
 class Process(NamedTuple):
@@ -46,15 +46,17 @@ def measure(name, ours, peers, agree=close, show_all=False):
     if not agreeing:
         raise SystemExit(f"{name}: no peer agrees with jaxreg")
     del results
+    if not show_all:  # A peer this far behind on its first call will not be the fastest.
+        agreeing = [label for label in agreeing if first[label] < 0.5 + 4 * min(map(first.get, agreeing))]
 
     warm = {}
     for _ in range(2):
         for label in ["jaxreg", *agreeing]:
-            if label in warm and warm[label] > _BUDGET_SECONDS * 3:
+            if label in warm and warm[label] > 3:
                 continue
             time.sleep(0.15)  # lets the last one's BLAS threads stop spinning
             times = [_timed(ways[label])[0]]
-            while len(times) < 20 and sum(times) + times[-1] < _BUDGET_SECONDS / 2:
+            while len(times) < 20 and sum(times) + times[-1] < _SECONDS_EACH:
                 times.append(_timed(ways[label])[0])
             warm[label] = min(*times, warm.get(label, np.inf))
 

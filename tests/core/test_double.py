@@ -1,19 +1,23 @@
 from fractions import Fraction
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxreg.core.double import Double
+from jaxreg.core.double import Double, SlicedMatrix
 
 
-def dot(left, right):
-    return (Double(left, 0 * left) * Double(right, 0 * right)).sum()
+def exact(value):
+    return np.vectorize(Fraction)(np.asarray(value.high)) + np.vectorize(Fraction)(np.asarray(value.low))
 
 
-@pytest.mark.parametrize("function", [dot, jax.jit(dot)])
-def test_a_dot_product_keeps_thirty_digits(function, x64):
-    left, right = np.random.default_rng(0).normal(size=(2, 37, 1))
-    total = function(left, right)
-    exact = sum(Fraction(a) * Fraction(b) for a, b in zip(left[:, 0], right[:, 0], strict=True))
-    assert abs(Fraction(float(total.high[0])) + Fraction(float(total.low[0])) - exact) < 1e-29
+@pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
+def test_products_keep_nearly_twice_the_digits(array, x64):
+    rng = np.random.default_rng(0)
+    matrix, left, right = (
+        Double.sum_of(*array(rng.normal(size=(2, *shape)))) for shape in ((5, 300), (5,), (300,))
+    )
+    sliced = SlicedMatrix(matrix)
+    assert abs(exact(right * right) - exact(right) ** 2).max() < 1e-28
+    assert abs(exact(sliced.times(right)) - exact(matrix) @ exact(right)).max() < 1e-26
+    assert abs(exact(sliced.transposed_times(left)) - exact(left) @ exact(matrix)).max() < 1e-26

@@ -69,8 +69,10 @@ def test_the_cost_on_blocks_of_rows_has_its_closed_form(x64):
     (X, y), theta = table(), np.arange(5.0)
     weight = np.abs(y)
     rows = Rows(
-        *map(jnp.asarray, (X.reshape(6, 20, 4), y.reshape(6, 20), weight.reshape(6, 20) / weight.sum())),
-        6,
+        *map(
+            jnp.asarray,
+            (X.reshape(6, 20, 4).swapaxes(1, 2), y.reshape(6, 20), weight.reshape(6, 20) / weight.sum()),
+        ),
         None,
     )
     grad = jax.grad(lambda at: RowCost(core.squared_loss)(at, 0, rows, 2 / weight.sum())[0])(theta)
