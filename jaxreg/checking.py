@@ -42,7 +42,7 @@ def check_data(X: Any, y: Any, **given: Any) -> dict[str, Any]:
         names = ["intercept"] * options.intercept + exact.feature_names
         random = np.random.default_rng(0).normal(size=len(names)) * (np.abs(exact.theta) + 1e-3)
         points = {"zero": np.zeros(len(names)), "random": random, "optimum": exact.theta}
-        model = {"l2": options.l2, "intercept": options.intercept}
+        model: dict[str, Any] = {"l2": options.l2, "intercept": options.intercept}
         gradients = [
             {"point": point, **_gradient_at(theta, names, rows, model)} for point, theta in points.items()
         ]
@@ -51,11 +51,9 @@ def check_data(X: Any, y: Any, **given: Any) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # These runs stop short by design.
         runs = sweep(X, y, **given, learning_rate=rate, steps=list(STEPS))
     iterates = []
-    for run, wanted in zip(runs, _closed_form_iterates(*rows, rate=rate, **model), strict=True):
-        error = float(
-            np.linalg.norm(run.theta - wanted)
-            / (np.linalg.norm(wanted) + 1e-3 * problem.size_y * rate**0.5 or 1)
-        )
+    for run, wanted in zip(runs, _closed_form_iterates(rows, rate, **model), strict=True):
+        size = np.linalg.norm(wanted) + 1e-3 * problem.size_y * rate**0.5  # above 0 even if θ stays there
+        error = float(np.linalg.norm(run.theta - wanted) / (size or 1))
         iterates.append({"step": run.steps, "relative_error": error, "ok": error <= _TOLERANCE})
     is_ok = all(each["ok"] for each in gradients + iterates)
     return {
@@ -93,8 +91,9 @@ def _cost_and_gradient(l2: float, intercept: bool) -> tuple[Any, Any]:
     return cost, jax.jit(gradient)
 
 
-def _closed_form_iterates(X: Any, y: Any, weight: Any, rate: float, l2: float, intercept: bool) -> list[Any]:
+def _closed_form_iterates(rows: list[Any], rate: float, l2: float, intercept: bool) -> list[Any]:
     """θₜ = θ* + (I − αH)ᵗ(θ₀ − θ*) from θ₀ = 0, in a form that holds where H is singular."""
+    X, y, weight = rows
     design = np.column_stack([np.ones(len(X)), X]) if intercept else X
     penalty = l2 * np.diag(np.arange(design.shape[1]) >= intercept)
     curvatures, axes = np.linalg.eigh((design.T * weight @ design + penalty) / weight.sum())

@@ -9,7 +9,7 @@ try:
     from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 except ImportError as error:
     raise ImportError(
-        "jaxreg.sklearn needs scikit-learn 1.6+, from the sklearn extra: pip install 'jaxreg[sklearn]'"
+        "jaxreg.sklearn needs scikit-learn 1.6+: install jaxreg's sklearn extra, or scikit-learn itself"
     ) from error
 
 from jaxreg.errors import InputError

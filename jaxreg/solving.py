@@ -78,6 +78,6 @@ def _exact_fit(survey: Survey, options: Options, refined: Callable[..., tuple[An
 
 def _data_options(given: dict[str, Any]) -> Options:
     if for_descent := [name for name in given if name in OPTIONS and name not in DATA_OPTIONS]:
-        raise InputError(f"{for_descent[0]} is an option of fit and sweep; solve takes no steps")
+        raise InputError(f"{for_descent[0]!r} is an option of fit and sweep; solve takes no steps")
     refuse_unknown(given, DATA_OPTIONS + READ_OPTIONS)
     return make_options(given)

@@ -32,9 +32,8 @@ def main():
     warnings.simplefilter("ignore")
 
     packages = ", ".join(f"{name} {version(name)}" for name in ("jax", "numpy", "scikit-learn", "pandas"))
-    print(
-        f"{os.cpu_count()} cores, {jax.devices()[0].device_kind}, Python {platform.python_version()}, {packages}"
-    )
+    machine = f"{os.cpu_count()} cores, {jax.devices()[0].device_kind}"
+    print(f"{machine}, Python {platform.python_version()}, {packages}")
     with tempfile.TemporaryDirectory() as folder:
         for group in arguments.groups or GROUPS:
             print(f"\n### {group.capitalize()}\n\n{HEADING}")

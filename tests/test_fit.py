@@ -69,16 +69,10 @@ def test_converged_means_every_prediction_is_within_a_millionth(seed, mixing, ra
 @pytest.mark.parametrize(
     "convert",
     [
-        np.float32,
-        np.float16,
-        np.int8,
-        np.uint64,
-        np.longdouble,
-        jnp.asarray,
-        np.asfortranarray,
-        np.ndarray.tolist,
-    ]
-    + [pd.DataFrame, np.ma.array, lambda X: jnp.asarray(X, jnp.bfloat16), lambda X: X.astype(object)],
+        *(np.float32, np.float16, np.int8, np.uint64, np.longdouble, np.asfortranarray, np.ndarray.tolist),
+        *(jnp.asarray, pd.DataFrame, np.ma.array, np.vectorize(int, "O")),
+        lambda X: jnp.asarray(X, "bfloat16"),
+    ],
 )
 def test_any_real_array_is_fitted_in_float64(convert):
     X, y = table()

@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg.core.rows import RowCost, Rows
 from jaxreg.errors import InputError
 
-_SAMPLE_ROWS, _POWER_STEPS = 4096, 20
+_SAMPLE_ROWS, _POWER_STEPS = 4096, 60
 
 
 def probe(cost: RowCost, start: Any, rows: Rows) -> Any:

@@ -26,8 +26,8 @@ def require_memory(cells: float) -> None:
     """Rows are held about four times over: as read, scaled, in blocks, and on the device."""
     if (needed := 4 * 8 * cells) > (available := memory_bytes()):
         raise InputError(
-            f"loss, model, batch_size and a cv splitter need the rows in memory: about {needed / 1e9:.3g} GB, "
-            f"of {available / 1e9:.3g} GB here. Without them, and with cv as a number, the rows stream"
+            "loss, model, batch_size and a cv splitter need the rows in memory: about "
+            f"{needed / 1e9:.3g} GB, of {available / 1e9:.3g} GB here. Without them, the rows stream"
         )
 
 

@@ -156,7 +156,8 @@ class Fit:
                 if self.bias is None
                 else f"bias={self.bias:.6g}, weights={self.weights}"
             )
-        return f"Fit(status={self.status!r}, steps={self.steps}, cost={self.cost:.6g}, r2={self.r2:.6g}, {model})"
+        outcome = f"status={self.status!r}, steps={self.steps}, cost={self.cost:.6g}, r2={self.r2:.6g}"
+        return f"Fit({outcome}, {model})"
 
     def _batches(self, X: Any, y: Any, read: dict[str, Any]) -> Iterator[Batch]:
         self._refuse_if_diverged("used to predict")

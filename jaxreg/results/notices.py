@@ -8,12 +8,11 @@ from jaxreg.results.fit import Fit
 def left_out(survey: Survey) -> list[str]:
     notices = []
     if survey.rows_dropped:
-        rows = ", ".join(f"{row + 1:,}" for row in survey.dropped_rows[:5]) + ", …" * (
-            survey.rows_dropped > 5
-        )
+        rows = ", ".join(f"{row + 1:,}" for row in survey.dropped_rows[:5])
+        where = f" (row {rows}{', …' * (survey.rows_dropped > 5)})" if rows else ""
         notices.append(
-            f"Left out {survey.rows_dropped:,} of {survey.rows_dropped + survey.whole.rows:,} rows, for missing "
-            f"values in {listing(survey.missing_in)}" + (f" (row {rows})." if survey.dropped_rows else ".")
+            f"Left out {survey.rows_dropped:,} of {survey.rows_dropped + survey.whole.rows:,} rows, "
+            f"for missing values in {listing(survey.missing_in)}{where}."
         )
     for reason in dict.fromkeys(survey.columns_dropped.values()):
         names = [name for name, why in survey.columns_dropped.items() if why == reason]
@@ -27,7 +26,7 @@ def undetermined(fit: Fit) -> list[str]:
         notices.append(f"Nothing can be learnt from a constant column: {listing(fit.constant_features)}.")
     if fit.dependent_features and fit.weights is not None and not fit.l2:
         notices.append(
-            f"The rank is {fit.rank} of {len(fit.feature_names) + fit.intercept}: {listing(fit.dependent_features)} "
-            "are linearly dependent. Of the equally good weights, these have the least norm in scaled units."
+            f"The rank is {fit.rank} of {len(fit.feature_names) + fit.intercept}: "
+            f"{listing(fit.dependent_features)} are linearly dependent, so other weights would fit as well."
         )
     return notices

@@ -25,17 +25,9 @@ T = TypeVar("T")
 
 FORMAT, VERSION = "jaxreg-model", 1
 MAX_BYTES = 1 << 30
-_NUMBERS = (
-    "l2",
-    "cost",
-    "learning_rate",
-    "max_learning_rate",
-    "stable_rate",
-    "gap",
-    "condition_number",
-    "r2",
-)
-_NUMBERS += ("residual_sd", "degrees_of_freedom")  # type: ignore[assignment]
+# JSON has no NaN or infinity, so any of these may have been written as text.
+_NUMBERS = ["l2", "cost", "gap", "r2", "condition_number", "residual_sd", "degrees_of_freedom"]
+_NUMBERS += ["learning_rate", "max_learning_rate", "stable_rate"]
 _VECTORS = ("weights", "theta", "history", "stderr")
 
 
@@ -121,7 +113,9 @@ def _predictor(model: dict[str, Any], function: Any, init: Any) -> Predictor:
         raise InputError(
             f"init does not match the saved parameters, of shapes {[each.shape for each in leaves]}"
         )
-    params = jax.tree.structure(_template(model["structure"]) if init is None else init).unflatten(leaves)
+    params = jax.tree.unflatten(
+        jax.tree.structure(_template(model["structure"]) if init is None else init), leaves
+    )
     scaling = Scaling(**{name: _array(values) for name, values in model["scaling"].items()})
     return Predictor(design, None, function, params, scaling)
 

@@ -99,7 +99,11 @@ def test_a_bad_file_is_named(damage, message, path):
 def test_a_save_killed_midway_leaves_the_old_file_whole(path):
     jaxreg.solve(*table()).save(path)
     before = path.read_bytes()
-    program = "import os, sys, jaxreg; os.fsync = lambda _: os._exit(9); jaxreg.solve([1, 2], [3, 4]).save(sys.argv[1])"
+    program = """
+import os, sys, jaxreg
+os.fsync = lambda _: os._exit(9)
+jaxreg.solve([1, 2], [3, 4]).save(sys.argv[1])
+"""
     assert run_python("-c", program, path).returncode == 9
     assert path.read_bytes() == before
 
