@@ -20,8 +20,8 @@ Objective = Callable[[Any, Any], tuple[Any, Any]]
 RUNNING, CONVERGED, MAX_STEPS, DIVERGED = range(4)
 # Past this, one more step may overflow.
 CEILING = 1e250
-# With no known optimum, a cost that keeps 14 digits for three steps has settled.
-_SETTLED_CHANGE, _SETTLED_STEPS = 1e-14, 3
+# With no known optimum, a cost has settled once it makes no new low for three steps. Rounding may jiggle it.
+_NEW_LOW, _JIGGLE, _SETTLED_STEPS = 1e-14, 1e-11, 3
 
 
 class Stop(NamedTuple):
@@ -41,6 +41,7 @@ class State(NamedTuple):
     step: Array
     cost: Array
     first_cost: Array
+    lowest_cost: Array
     first_slope: Array
     settled_steps: Array
 
@@ -54,7 +55,7 @@ def start(objective: Objective, optimizer: GradientTransformation, params: PyTre
         optimizer_state = optax.tree.set(optimizer_state, value=cost, grad=grad)
     unknown = jnp.full((), jnp.nan, jax.eval_shape(objective, params, 0)[0].dtype)
     zero = jnp.zeros((), int)
-    return State(params, optimizer_state, zero + RUNNING, zero, unknown, unknown, unknown, zero)
+    return State(params, optimizer_state, zero + RUNNING, zero, unknown, unknown, unknown, unknown, zero)
 
 
 def searches_lines(optimizer_state: PyTree) -> bool:
@@ -79,16 +80,9 @@ def step(
     change = jnp.abs(cost - state.cost)
 
     if gap is None:
-        slope = optax.tree.norm(grad, squared=True).astype(cost.dtype)
-        settled = change <= _SETTLED_CHANGE * jnp.abs(cost) + stop.tolerance
-        state = state._replace(
-            first_slope=jnp.where(is_first, slope, state.first_slope),
-            settled_steps=jnp.where(settled, state.settled_steps + 1, 0),
+        state, converged = _settle(
+            state, cost, optax.tree.norm(grad, squared=True), stop.tolerance, searching
         )
-        # A tiny rate leaves the cost unchanged too, but it does not flatten the gradient.
-        is_flat = searching | (slope <= 1e-8 * state.first_slope)
-        needed = jnp.where(slope <= 1e-18 * state.first_slope, 1, _SETTLED_STEPS)
-        converged = (state.settled_steps >= needed) & is_flat & (stop.tolerance >= 0)
     else:
         converged = gap <= stop.tolerance
     is_last = state.step >= stop.steps
@@ -119,6 +113,23 @@ def step(
         first_cost=first_cost,
     )
     return state, jnp.where(was_running, cost, jnp.nan)
+
+
+def _settle(
+    state: State, cost: Array, slope: Array, tolerance: Array, searching: bool
+) -> tuple[State, Array]:
+    """Count the steps without progress, and say whether they amount to convergence."""
+    is_calm = searching | (jnp.abs(cost - state.cost) <= _JIGGLE * jnp.abs(cost) + tolerance)
+    settled = is_calm & (state.lowest_cost - cost <= _NEW_LOW * jnp.abs(cost) + tolerance)
+    state = state._replace(
+        lowest_cost=jnp.fmin(state.lowest_cost, cost),
+        first_slope=jnp.where(state.step == 0, slope.astype(cost.dtype), state.first_slope),
+        settled_steps=jnp.where(settled, state.settled_steps + 1, 0),
+    )
+    # A tiny rate makes no progress either, but it does not flatten the gradient.
+    is_flat = searching | (slope <= 1e-8 * state.first_slope)
+    needed = jnp.where(slope <= 1e-18 * state.first_slope, 1, _SETTLED_STEPS)
+    return state, (state.settled_steps >= needed) & is_flat & (tolerance >= 0)
 
 
 def advance(

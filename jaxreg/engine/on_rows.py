@@ -7,7 +7,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import optax
 from jax.sharding import PartitionSpec as P
 
 from jaxreg.core import descent
@@ -16,6 +15,7 @@ from jaxreg.core.rows import RowCost, Rows
 from jaxreg.engine import trials
 from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.landscape import Landscape, landscapes
+from jaxreg.engine.line_search import search
 from jaxreg.engine.on_summary import gap_tolerance
 from jaxreg.engine.probe import probe
 from jaxreg.engine.problem import Problem
@@ -29,13 +29,6 @@ from jaxreg.options import Options
 
 _BATCH = 32
 _LOST_IN_ROUNDING = 1e-26  # of the loss when 0 is predicted: where a perfect fit ends
-_WARM_UP_EPOCHS, _WARM_UP_STEPS = 2, 2000
-
-
-def line_search_lbfgs() -> Any:
-    """L-BFGS, with a search long enough to find a step that is many powers of ten from the first try."""
-    search = optax.scale_by_zoom_linesearch(max_linesearch_steps=60, initial_guess_strategy="one")
-    return optax.lbfgs(linesearch=search)
 
 
 @dataclass(frozen=True)
@@ -121,10 +114,10 @@ class RowDescent:
         lane = Lane(settings, ridge, np.full(count, _LOST_IN_ROUNDING * loss_size))
 
         is_unchosen = options.optimizer is None and not options.settings and set(lanes) == {"l2"}
-        if is_unchosen and not batch_size:
-            runs, settings = self._search(job, params, lane), {}
-        elif is_unchosen and options.steps is None:
-            runs = self._warm_up_then_search(job, params, lane)
+        if is_unchosen and not (batch_size and options.steps is not None):
+            warm_up = partial(self._run, params=params, lane=lane) if batch_size else None
+            is_scaled = options.model is None and not landscape.is_slow()
+            runs, settings = search(job, self.cost, params, lane, is_scaled=is_scaled, warm_up=warm_up), {}
         else:
             runs = self._run(job, params, lane)
         done = self._judge(landscape, runs, settings, greatest, is_minibatch=bool(batch_size))
@@ -150,10 +143,6 @@ class RowDescent:
         mesh = host_mesh(self.hosts)
         return method if mesh is None else replace(method, mesh=mesh, data_spec=ROWS_SPEC)
 
-    def _search(self, job: Job, params: Any, lane: Lane) -> Runs:
-        method = self._on_hosts(Method(self.cost, line_search_lbfgs))
-        return run(replace(job, method=method), params, lane._replace(settings={}))
-
     def _run(self, job: Job, params: Any, lane: Lane) -> Runs:
         if job.method.objective == self.cost:
             return run(job, params, lane)
@@ -166,22 +155,6 @@ class RowDescent:
         history[is_recorded, runs.steps[is_recorded] // job.record_every] = last[is_recorded]
         history[:, 0] = first
         return runs._replace(cost=last, history=history)
-
-    def _warm_up_then_search(self, job: Job, params: Any, lane: Lane) -> Runs:
-        """Minibatches come near the optimum quickly but never settle, so all rows take over from them."""
-        steps = min(
-            _WARM_UP_EPOCHS * len(job.data.y) // self.hosts.count, _WARM_UP_STEPS, job.stop.steps // 2
-        )
-        steps -= steps % job.record_every
-        warm = self._run(replace(job, stop=job.stop._replace(steps=steps)), params, lane)
-        if self.watch.interrupted:
-            return warm
-        if not np.all((warm.steps == steps) & (warm.cost < warm.history[:, 0])):
-            return self._search(job, params, lane)
-        remainder = replace(job, stop=job.stop._replace(steps=job.stop.steps - steps))
-        rest = self._search(remainder, warm.params, lane)
-        history = np.hstack([warm.history[:, :-1], rest.history])
-        return rest._replace(steps=rest.steps + steps, history=history)
 
 
 def _hashable(function: Any) -> Any:

@@ -6,11 +6,12 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.flatten_util import ravel_pytree
 
 from jaxreg.core.rows import RowCost, Rows
 from jaxreg.errors import InputError
 
-_SAMPLE_ROWS, _POWER_STEPS = 4096, 60
+_SAMPLE_ROWS, _POWER_STEPS, _PROJECTIONS = 4096, 60, 8
 
 
 def probe(cost: RowCost, start: Any, rows: Rows) -> Any:
@@ -18,7 +19,7 @@ def probe(cost: RowCost, start: Any, rows: Rows) -> Any:
 
     The last is the top eigenvalue of JᵀJ/m, where J is the Jacobian of the predictions at the start.
     """
-    is_usable, *found = np.asarray(_measure(cost, start, *(part.addressable_data(0) for part in rows[:3])))
+    is_usable, *found = np.asarray(_measure(cost, start, *_local(rows)))
     if not is_usable:
         raise InputError(
             "the loss or its gradient is not finite at the start. Check init, and the range of y"
@@ -28,11 +29,37 @@ def probe(cost: RowCost, start: Any, rows: Rows) -> Any:
     )
 
 
+def sensitivities(cost: RowCost, params: Any, rows: Rows) -> Any:
+    """For each trial and each parameter, about how far a unit of it moves a prediction."""
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROJECTIONS, _SAMPLE_ROWS))
+    return np.asarray(_project(cost, params, signs, *_local(rows)))
+
+
+def _local(rows: Rows) -> list[Any]:
+    return [part.addressable_data(0) for part in (rows.columns, rows.y, rows.share)]
+
+
+def _sample(columns: Any, y: Any, share: Any) -> tuple[Any, Any, Any]:
+    blocks, rows = jnp.divmod(jnp.arange(0, y.size, -(-y.size // _SAMPLE_ROWS)), y.shape[1])
+    return columns[blocks, :, rows].T, y[blocks, rows], share[blocks, rows]
+
+
 @partial(jax.jit, static_argnums=0)
-def _measure(cost: RowCost, start: Any, columns: Any, y: Any, share: Any) -> Any:
-    stride = -(-y.size // _SAMPLE_ROWS)
-    blocks, rows = jnp.divmod(jnp.arange(0, y.size, stride), y.shape[1])
-    columns, y, share = columns[blocks, :, rows].T, y[blocks, rows], share[blocks, rows]
+def _project(cost: RowCost, params: Any, signs: Any, *rows: Any) -> Any:
+    """The length of each column of the Jacobian, from its products with random signs."""
+    columns, y, _ = _sample(*rows)
+
+    def lengths(point: Any) -> Any:
+        _, pull_back = jax.vjp(lambda at: cost.predict(at, columns), point)
+        products = jax.vmap(lambda sign: ravel_pytree(pull_back(sign))[0])(signs[:, : len(y)])
+        return jnp.sqrt(jnp.mean(products**2, axis=0) / len(y))
+
+    return jax.vmap(lengths)(params)
+
+
+@partial(jax.jit, static_argnums=0)
+def _measure(cost: RowCost, start: Any, *rows: Any) -> Any:
+    columns, y, share = _sample(*rows)
     prediction, pull_back = jax.vjp(lambda params: cost.predict(params, columns), start)
     _require_shape("model", prediction, y)
     losses = cost.loss(prediction, y)

@@ -73,6 +73,22 @@ def test_a_nonlinear_model_recovers_its_parameters(name, x64):
     assert_allclose(fit.predict(x), y, rtol=1e-7)
 
 
+@pytest.mark.parametrize(
+    ("model", "truth", "start"),
+    [
+        (lambda p, X: p[0] * (1 - jnp.exp(-p[1] * X[:, 0])), [238, 5.5e-4], [500, 1e-4]),
+        (lambda p, X: 1e8 * p[0] * X[:, 0] + 1e-8 * p[1] * jnp.sin(X[:, 0]), [1e-8, 3e10], [0, 0]),
+    ],
+)
+def test_parameters_of_very_different_effect_do_not_stall(model, truth, start, x64):
+    x = np.linspace(70, 760, 100)[:, None]
+    y = np.asarray(model(truth, x)) + np.random.default_rng(0).normal(0, 0.2, 100)
+    fit = jaxreg.fit(x, y, model=model, init=np.array(start, float))
+    peer = robust_least_squares(lambda p: np.asarray(model(p, x)) - y, truth, x_scale=truth, ftol=1e-14)
+    assert (fit.status, fit.cost) == ("converged", pytest.approx(peer.cost / 100, rel=1e-8))
+    assert len(fit.history) == fit.steps + 1 and np.isfinite(fit.history).all()
+
+
 def line(params, X):
     return X @ params["w"] + params["b"]
 
