@@ -150,7 +150,7 @@ class _Study:
                 group.positions[trials.lanes],
                 trials,
                 l2=lanes["l2"][trials.lanes],
-                r2=problem.r2(errors),
+                r2=problem.r2(errors) * (np.nan if options.is_logistic else 1),  # Logits are not labels.
                 design=survey.design,
                 model=options.model,
                 facts=facts,

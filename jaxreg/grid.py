@@ -104,7 +104,9 @@ def make_grid(given: Mapping[str, Any], *, is_sweep: bool) -> Grid:
     takes_rate = any(opt.accepts(factory, "learning_rate") for factory in factories)
     if given.get("learning_rate") is not None:
         if not takes_rate:
-            raise InputError("this optimizer takes no learning_rate. Pass a factory: optax.adam, not adam(…)")
+            raise InputError(
+                "this optimizer has no learning_rate: it sets its own, or is built, as optax.adam(0.1) is"
+            )
     elif is_sweep and takes_rate and not (axes and set(axes) <= _MODEL_OPTIONS):
         axes[RUNG] = list(range(LADDER_RUNGS))
     return Grid(fixed, axes)

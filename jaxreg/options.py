@@ -50,6 +50,10 @@ class Options:
         """Whether the summary is not enough."""
         return not (self.loss is None and self.model is None and self.batch_size is None)
 
+    @property
+    def is_logistic(self) -> bool:
+        return getattr(self.loss, "__name__", "") == "sigmoid_binary_cross_entropy"
+
 
 READ_OPTIONS = tuple(option.name for option in fields(ReadOptions))
 OPTIONS = tuple(option.name for option in fields(Options))[:-2]
@@ -127,7 +131,7 @@ def checked(name: str, value: Any) -> Any:
         import optax
 
         found = getattr(optax, value, None)
-        value = found if callable(found) and "learning_rate" in keywords_of(found) else value
+        value = found if callable(found) and "learning_rate" in " ".join(keywords_of(found)) else value
     elif name in ("steps", "max_steps") and _is_number(value) and value == int(value):
         value = int(value)  # 1e5 is how people write 100,000
     allows, expected = _RULES.get(name, (lambda value: value == value, "a number"))

@@ -132,6 +132,8 @@ def test_columns_are_matched_by_name(estimate):
     fit = estimate(frame, y)
     assert_allclose(fit.predict(frame[list("dcba")].assign(e="other")), X @ fit.weights + fit.bias)
     assert_allclose(fit.predict(X), X @ fit.weights + fit.bias)
+    single = estimate(frame, y, features=["b"])
+    assert_allclose(single.predict(frame.iloc[7]), single.predict(frame)[7:8])
     with pytest.raises(ValueError, match="no column 'b'"):
         fit.predict(frame.drop(columns="b"))
     with pytest.raises(ValueError, match="3 columns"):
@@ -143,6 +145,7 @@ def test_integer_labels_are_matched_as_names_are(estimate):
     frame = pd.DataFrame(X)
     fit = estimate(frame, y)
     assert_allclose(fit.predict(frame[[3, 2, 1, 0]]), X @ fit.weights + fit.bias)
+    assert_allclose(estimate(frame, 0, features=[2]).weights, least_squares(X[:, 2], X[:, 0])[1:])
 
 
 def test_the_target_is_never_its_own_feature(estimate):

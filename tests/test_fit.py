@@ -43,6 +43,10 @@ def test_epsilon_stops_at_the_first_small_decrease():
     assert (fit.status, fit.steps) == ("converged", np.argmax(-np.diff(history) <= 1e-3) + 1)
 
 
+def test_epsilon_waits_for_a_schedule_that_starts_at_zero():
+    assert jaxreg.fit(*table(), learning_rate=optax.linear_schedule(0, 0.3, 10), epsilon=1e-9).gap < 1e-7
+
+
 @pytest.mark.parametrize("steps", [0, 1, 20_000])
 def test_steps_are_taken_exactly(steps):
     fit = jaxreg.fit(*table(), steps=steps)

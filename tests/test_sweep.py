@@ -132,7 +132,7 @@ def test_any_optimizer(options, optimizer):
     )
 
 
-@pytest.mark.parametrize("optimizer", [optax.lbfgs, optax.adam])
+@pytest.mark.parametrize("optimizer", [optax.lbfgs, optax.adam, "optimistic_gradient_descent", branching])
 def test_other_optimizers_converge_with_no_rate(optimizer):
     assert_allclose(jaxreg.fit(X, Y, optimizer=optimizer).weights, least_squares(X, Y)[1:], atol=1e-6)
 

@@ -53,6 +53,8 @@ def check_text(check: dict[str, Any]) -> str:
 
 def _fit_fields(fit: Fit) -> dict[str, Any]:
     fields = {"target": fit.target, **fit.to_dict()}
+    if fit.status == "interrupted":  # Whoever pressed Ctrl-C should not wait for millions of costs.
+        del fields["history"]
     if fit.stderr is not None:
         names, columns = fit.coefficient_table()
         fields["summary"] = {"term": names, **columns}
@@ -72,7 +74,8 @@ def _fit_text(fit: Fit) -> str:
         "",
     ]
     deviation = "" if math.isnan(fit.residual_sd) else f", residual deviation {fit.residual_sd:.6g}"
-    lines.append(f"R² {fit.r2:.10f}, cost {fit.cost:.8g}{deviation}")
+    r2 = "" if math.isnan(fit.r2) else f", R² {fit.r2:{'.10f' if fit.r2 > -1e6 else '.3g'}}"
+    lines.append(f"Cost {fit.cost:.8g}{r2}{deviation}")
     lines.append(
         f"Rank {fit.rank} of {len(names)}, condition number {fit.condition_number:.3g}, scale {fit.scale}"
     )

@@ -1,8 +1,10 @@
 """Settings that suit a short process of our own, and that a library must not make for its caller."""
 
 import gc
+import io
 import os
 import signal
+import sys
 from pathlib import Path
 
 CACHE_BYTES = 64 << 20
@@ -12,6 +14,9 @@ def main() -> None:
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
     if hasattr(signal, "SIGPIPE"):
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `jaxreg predict … | head` ends quietly
+    sys.stdout = sys.stdout or io.TextIOWrapper(io.BytesIO())  # it may have been closed
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has θ, or a column's name.
     if folder := private_cache_folder():
         os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))

@@ -86,9 +86,11 @@ def step(
     else:
         converged = gap <= stop.tolerance
     is_last = state.step >= stop.steps
-    converged = (converged & (stop.early | is_last)) | (change <= stop.epsilon)
+    # A schedule may begin at a rate of 0, and a run that has not moved has not converged.
+    meets_epsilon = (change <= stop.epsilon) & (converged | (cost != first_cost))
+    converged = (converged & (stop.early | is_last)) | meets_epsilon
     ceiling = min(CEILING, float(jnp.finfo(cost.dtype).max))
-    diverged = ~(jnp.abs(cost) < ceiling) | (cost > stop.growth * jnp.abs(first_cost))
+    diverged = ~(jnp.abs(cost) < ceiling) | ((cost > stop.growth * jnp.abs(first_cost)) & (first_cost != 0))
     status = jnp.where(converged, CONVERGED, jnp.where(is_last, MAX_STEPS, RUNNING))
     status = jnp.where(was_running, jnp.where(diverged, DIVERGED, status), state.status)
     running = status == RUNNING

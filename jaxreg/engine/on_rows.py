@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import optax
 from jax.sharding import PartitionSpec as P
 
 from jaxreg.core import descent
@@ -19,7 +20,7 @@ from jaxreg.engine.line_search import search
 from jaxreg.engine.on_summary import gap_tolerance
 from jaxreg.engine.probe import probe
 from jaxreg.engine.problem import Problem
-from jaxreg.engine.row_data import ROWS_SPEC, block_rows, host_mesh, scaled_rows
+from jaxreg.engine.row_data import ROWS_SPEC, Piece, block_rows, host_mesh, scaled_rows
 from jaxreg.engine.runner import Job, Lane, Method, Runs, run
 from jaxreg.engine.trials import Trials
 from jaxreg.engine.watch import Watch
@@ -70,6 +71,8 @@ class RowDescent:
 
     def _blocks(self, design: Any, rows: Any, scale: Callable[[Any], Any], **layout: Any) -> Rows:
         scaled = self.hosts.each(lambda: scaled_rows(design, self.batch, rows, scale))
+        if self.options.is_logistic:
+            self.hosts.each(lambda: _require_labels(scaled))
         return block_rows(scaled, self.hosts, **layout)
 
     def _evaluate(self, cost: RowCost, params: Any, data: Rows, ridge: Any = None) -> Any:
@@ -96,8 +99,12 @@ class RowDescent:
         # The landscape's curvature holds the penalty already, but the loss's bend must not shrink it.
         greatest = greatest + ridge * (1 if options.model else max(1 - bend, 0))
         parameters = sum(leaf.size for leaf in jax.tree.leaves(start))
-        # A minibatch's own curvature is greater, by up to parameters / batch_size times.
-        safe = greatest * (1 + parameters / (batch_size or np.inf))
+        safe = greatest
+        if (
+            batch_size
+        ):  # One row's curvature is up to `parameters` times the mean's, and it has its own weight.
+            heaviest = max(self.hosts.gather(lambda: np.max(np.asarray(data.share.addressable_data(0)))))
+            safe = greatest * (1 + parameters * heaviest * problem.summary.rows / batch_size)
         reach = problem.size_y if options.model is None else 1.0
         settings = trials.optimizer_settings(options, lanes, (safe, safe), reach)
         job = Job(
@@ -113,7 +120,8 @@ class RowDescent:
         params = jax.tree.map(lambda leaf: np.broadcast_to(leaf, (count, *leaf.shape)), start)
         lane = Lane(settings, ridge, np.full(count, _LOST_IN_ROUNDING * loss_size))
 
-        is_unchosen = options.optimizer is None and not options.settings and set(lanes) == {"l2"}
+        wants_optimum = options.optimizer is optax.lbfgs and options.steps is None
+        is_unchosen = (options.optimizer is None or wants_optimum) and {*lanes, *options.settings} == {"l2"}
         if is_unchosen and not (batch_size and options.steps is not None):
             warm_up = partial(self._run, params=params, lane=lane) if batch_size else None
             is_scaled = options.model is None and not landscape.is_slow()
@@ -167,6 +175,12 @@ def _squared_difference(prediction: Any, y: Any) -> Any:
 
 def _squared_error(cost: RowCost) -> RowCost:
     return replace(cost, loss=_squared_difference)
+
+
+def _require_labels(pieces: list[Piece]) -> None:
+    for piece in pieces:
+        if len(outside := piece.y[(piece.y < 0) | (piece.y > 1)]):
+            raise InputError(f"y holds {float(outside[0]):g}, but the logistic loss needs labels from 0 to 1")
 
 
 def _as_floats(init: Any) -> Any:

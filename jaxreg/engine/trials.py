@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.core import descent
@@ -16,6 +17,7 @@ from jaxreg.options import Options, accepts, is_built_optimizer, keywords_of
 
 STATUSES = np.array(["interrupted", "converged", "max_steps", "diverged"])
 USUAL_STEPS, FEWER_STEPS = 100_000, 10_000
+_RUNAWAY = 1e12  # times the first cost
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def stop_rule(options: Options) -> Stop:
         steps=step_limit(options),
         early=is_open and options.epsilon is None,
         epsilon=-1.0 if options.epsilon is None else float(options.epsilon),
-        growth=1e12 if is_open else np.inf,
+        growth=_RUNAWAY if is_open else np.inf,
     )
 
 
@@ -88,14 +90,30 @@ def optimizer_settings(
     elif is_built_optimizer(options.optimizer) or not accepts(options.optimizer, "learning_rate"):
         return settings
     else:
-        keyword = keywords_of(options.optimizer).get("learning_rate")
-        finds_own_rate = keyword is not None and keyword.default is not keyword.empty
+        keywords = keywords_of(options.optimizer)
+        default = getattr(keywords.get("learning_rate"), "default", None)
+        finds_own_rate = "linesearch" in keywords or isinstance(default, float)
         if finds_own_rate and RUNG not in lanes:
             return settings
-        # Adam and its kin move each parameter by about the rate at each step.
-        size = 1.0 if finds_own_rate or not size else size
-        rate, limit = np.full_like(greatest, size / 30), size
+        weak, strong = (1, 1) if finds_own_rate else _first_steps(options, settings)
+        if strong > 5 * weak:  # Its steps grow with the gradient, as plain descent's do.
+            rate, limit = 0.5 / (weak * greatest), 2 / (weak * greatest.min())
+        else:  # Adam and its kin move each parameter by about the rate at each step.
+            size = 1.0 if finds_own_rate or not size else size
+            rate, limit = np.full_like(greatest, size / 30), size
     return settings | {"learning_rate": ladder(limit)[lanes[RUNG].astype(int)] if RUNG in lanes else rate}
+
+
+def _first_steps(options: Options, settings: dict[str, Any]) -> Any:
+    """How far an optimizer's first step goes at a rate of 1, for a gradient of 1 and of 10."""
+    import optax
+
+    first = {name: float(values[0]) for name, values in settings.items()}
+    optimizer = options.optimizer(**options.settings, **first, learning_rate=1.0)
+    update, params = optax.with_extra_args_support(optimizer).update, jnp.ones(2)
+    grads, state = [size * params for size in (0, 1, 10)], optimizer.init(params)
+    rest, *moves = (update(grad, state, params, value=1.0, grad=grad, value_fn=jnp.sum)[0] for grad in grads)
+    return np.abs(np.array(moves) - np.asarray(rest))[:, 0]
 
 
 def stable_rate(options: Options, settings: dict[str, Any], greatest: Any) -> Any:
@@ -114,6 +132,6 @@ def name_divergence(runs: Runs, rate: Any, stable: Any, *, stopped_by_epsilon: b
         np.isnan(stable), runs.cost > first + 0.1 * np.abs(first), rate >= stable * (1 - 1e-12)
     )
     is_open = (runs.status == descent.MAX_STEPS) | (stopped_by_epsilon & (runs.status == descent.CONVERGED))
-    return runs._replace(
-        status=np.where(is_doomed & is_open & (runs.steps > 0), descent.DIVERGED, runs.status)
-    )
+    has_no_floor = (runs.cost < -_RUNAWAY * np.abs(first)) & (first != 0)
+    diverged = (is_doomed & is_open & (runs.steps > 0)) | has_no_floor
+    return runs._replace(status=np.where(diverged, descent.DIVERGED, runs.status))

@@ -1,5 +1,6 @@
 """Watch over long work: a progress bar, and a Ctrl-C that lets each part finish where it stands."""
 
+import signal
 import sys
 import threading
 import time
@@ -46,8 +47,17 @@ class Watch:
                 return [future.result() for future in futures]
 
     def __enter__(self) -> "Watch":
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, self._interrupt)
         return self
 
     def __exit__(self, *_: object) -> None:
+        if signal.getsignal(signal.SIGINT) == self._interrupt:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
         if self._bar is not None:
             self._bar.stop()
+
+    def _interrupt(self, *_: object) -> None:
+        self.interrupted = True  # The exception alone is lost if it lands in JAX's garbage collection hook.
+        raise KeyboardInterrupt

@@ -124,6 +124,8 @@ def reopen_dataset(schema: Schema, X: Any, y: Any, read: ReadOptions) -> Dataset
     used = [column.name for column in schema.columns]
     inputs = [name for name in schema.layout if name not in (schema.target, schema.weight)]
     read = replace(read, na_values=(*schema.na_values, *read.na_values))
+    if is_pandas(X, "Series") and schema.named and X.index.isin(used).any():
+        X = X.to_frame().T  # one row of a DataFrame
     table = _open(X, read, width=len(used) if len(used) > 1 else None)
     found = {name: table.find(name) for name in (*used, schema.target)}
     has_all = all(found[name] for name in used)
@@ -150,7 +152,7 @@ def reopen_dataset(schema: Schema, X: Any, y: Any, read: ReadOptions) -> Dataset
 
 def _open(X: Any, read: ReadOptions, share: tuple[int, int] = (0, 1), width: int | None = None) -> Any:
     if is_pandas(X, "Series"):
-        X = X.to_frame().T if len(X) == width and X.index.inferred_type == "string" else X.to_frame()
+        X = X.to_numpy() if len(X) == width else X.to_frame()
     if isinstance(X, str | os.PathLike):
         return open_table(X, read, share)
     return open_table(X, read) if is_pandas(X, "DataFrame") else ArrayTable(X, width)

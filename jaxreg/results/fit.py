@@ -146,7 +146,7 @@ class Fit:
             return f"Diverged within {steps}{rate}. {mend}{scale}."
         if self.status == "converged":
             return f"Converged in {steps}{rate}{gap}."
-        mend = "Allow more steps, or leave the rate and the steps to jaxreg"
+        mend = "Allow more steps, or try another rate or optimizer"
         return f"Not converged after {steps}{rate}{gap}. {mend}{scale}."
 
     def __repr__(self) -> str:

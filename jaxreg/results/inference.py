@@ -15,9 +15,10 @@ def standard_errors(problem: Problem, cost: float, l2: float) -> dict[str, Any]:
     if l2:
         return {"inference_note": "Standard errors do not apply: the penalty biases the weights."}
     if freedom <= 1e-9 * weight:
-        note = (
-            f"Standard errors do not apply: {weight:g} rows leave nothing over for {problem.rank} parameters."
+        rows = (
+            f"{weight:g} rows" if weight == problem.summary.rows else f"weights that count as {weight:g} rows"
         )
+        note = f"Standard errors do not apply: {rows} leave nothing over for {problem.rank} parameters."
         return {"inference_note": note}
     variance = 2 * cost * weight / freedom
     # Whitened coordinates and the mean of y are uncorrelated, each with the variance σ²/m.

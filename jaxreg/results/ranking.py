@@ -30,7 +30,7 @@ def choose_best(
     if unlike and measure == "cost":
         return None, (
             f"Costs under different values of {' and '.join(sorted(unlike))} cannot be compared, so no trial "
-            "is best. Rank them by validation error: pass cv=5"
+            "is best. Rank them by validation error: pass cv=5 (--cv 5)"
         )
     # Trials that reached one optimum differ only in rounding. The quickest of them wins.
     least, negligible = scores[is_sound].min(), min(outcome.negligible_cost for outcome in outcomes)

@@ -183,6 +183,11 @@ def test_a_command_imports_only_what_it_needs(command, unwanted, tmp_path):
     assert any((tmp_path / "jaxreg").iterdir()) == (command == "fit")
 
 
+def test_a_terminal_without_unicode_gets_escapes(tmp_path):
+    process = run_python("-m", "jaxreg", "solve", PYTHONIOENCODING="ascii", XDG_CACHE_HOME=tmp_path)
+    assert (process.returncode, process.stderr) == (0, "") and r"R\xb2" in process.stdout
+
+
 def test_a_cache_folder_that_others_can_write_is_not_used(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     private_cache_folder().chmod(0o777)

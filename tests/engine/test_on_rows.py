@@ -30,6 +30,7 @@ def test_logistic_loss_equals_scikit_learn():
     fit = jaxreg.fit(X, labels, loss=optax.sigmoid_binary_cross_entropy, l2=2)
     peer = LogisticRegression(C=0.5, tol=1e-12, solver="newton-cholesky").fit(scaled(X), labels)
     assert_allclose(fit.theta, [*peer.intercept_, *peer.coef_[0]], atol=1e-6)
+    assert np.isnan(fit.r2)
 
 
 @allow_warnings
@@ -120,6 +121,17 @@ def test_minibatches_follow_the_seed_and_cover_every_row():
     assert_allclose(runs[0].history[[0, -1]], [np.mean(Y**2) / 2, np.mean((runs[0].predict(X) - Y) ** 2) / 2])
 
 
+def test_minibatches_with_uneven_weights_are_stable():
+    weight = np.where(np.arange(120) % 40 == 0, 1000, 1.0)
+    fit = jaxreg.fit(X, Y, batch_size=8, steps=3000, sample_weight=weight)
+    assert fit.status == "max_steps" and fit.cost < fit.history[0] / 50
+
+
+def test_a_loss_with_no_floor_has_diverged():
+    with pytest.warns(jaxreg.FitWarning, match="Diverged"):
+        jaxreg.fit(X, Y, loss=lambda prediction, y: 1 - prediction * y)
+
+
 def test_a_tiny_rate_is_not_taken_for_convergence():
     with pytest.warns(jaxreg.FitWarning, match="Not converged"):
         jaxreg.fit(X, Y, loss=optax.huber_loss, learning_rate=1e-18, max_steps=50)
@@ -134,6 +146,7 @@ def test_a_tiny_rate_is_not_taken_for_convergence():
             "loss must return one number for each row",
         ),
         ({"model": lambda p, X: jnp.log(p) * X[:, 0], "init": -1.0}, "not finite at the start"),
+        ({"loss": optax.sigmoid_binary_cross_entropy}, "labels from 0 to 1"),
         ({"model": line, "init": {"w": "zero"}}, "init must be"),
     ],
 )

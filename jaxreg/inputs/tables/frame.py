@@ -23,6 +23,13 @@ class Frame(Source):
         header = list(map(str, header))
         super().__init__("the DataFrame", header, Spelling(options.decimal, options.na_values), named=named)
 
+    def find(self, name: str) -> int | None:
+        """A default label such as 0 finds its column too."""
+        place = super().find(name)
+        if place is None and name.isdecimal() and int(name) in self.frame.columns:
+            return super().find(f"x{int(name) + 1}")
+        return place
+
     def head(self, places: Sequence[int]) -> list[Cells]:
         return self._cells(self.frame.iloc[:HEAD_ROWS], places)
 
