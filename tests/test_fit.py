@@ -137,7 +137,7 @@ def test_a_constant_column_scales_to_zero():
         ({"b1": 0.9}, "'b1' is not an option"),
         ({"momentum": "high"}, "momentum is 'high'"),
         ({"optimizer": "adamm"}, "optimizer is 'adamm'"),
-        ({"optimizer": optax.adam(0.1), "learning_rate": 0.1}, "factory"),
+        ({"optimizer": optax.adam(0.1), "learning_rate": 0.1}, "has no learning_rate"),
         ({"model": jnp.dot}, "needs init"),
         ({"features": ["x9"]}, "'x9' is neither"),
         ({"features": ["x1", "x1"]}, "twice"),

@@ -97,4 +97,4 @@ def test_bad_parameters_are_named(options, message):
 def test_missing_scikit_learn_names_the_extra():
     code = "import sys; sys.modules['sklearn'] = None; import jaxreg.sklearn"
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert "ImportError: jaxreg.sklearn needs" in error and "jaxreg[sklearn]" in error
+    assert "ImportError: jaxreg.sklearn needs" in error and "sklearn extra" in error
