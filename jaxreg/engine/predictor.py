@@ -30,9 +30,10 @@ class Predictor:
         batch = batch._replace(y=None, weight=None)
         with float64():
             if self._line is not None and batch.X.dtype == "float64":
-                prediction = np.asarray(batch.X @ self._line[1:] + self._line[0])
+                prediction = np.require(batch.X @ self._line[1:], requirements=["W", "E"])
+                prediction += self._line[0]
                 if np.isfinite(prediction.sum()):  # Else the blocks below sort missing from infinite.
-                    return np.require(prediction, requirements="W")
+                    return prediction
             if self.model is None or self.scaling is None:
                 return np.concatenate(map_blocks(self._linear, self.design, batch, keep_missing=True))
             scaled = scaled_features(self.design, self.scaling, batch)

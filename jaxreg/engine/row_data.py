@@ -68,11 +68,7 @@ def block_rows(
         *hosts.gather(lambda: (count, weight, *map(np.asarray, sample))), strict=True
     )
     if batch_size is None:
-        # A lone matrix-vector product has nothing to reuse from cache, and is fastest whole.
-        # From JAX 0.12 on, the CPU takes twenty times as long over the gradient of a whole one.
-        is_whole = one_product and len(first.columns) >= 16 and jax.__version_info__ < (0, 12)
-        cells = _CPU_CELLS if jax.default_backend() == "cpu" and not is_whole else _ACCELERATOR_CELLS
-        most = max(cells // (len(first.columns) + _CELLS_BESIDE_A_ROW), 256)
+        most = _most_rows(len(first.columns), one_product)
         blocks = round_up(-(-max(counts) // most))
         # Spare rows cost as much as real ones, which matters only in a long table.
         size = round_up(-(-max(counts) // blocks), bits=1 if max(counts) <= min(most, 4096) else 5)
@@ -95,6 +91,16 @@ def block_rows(
     else:
         parts = jax.device_put(parts, may_alias=True)
     return Rows(parts[0], parts[1], parts[2], None)
+
+
+def _most_rows(columns: int, one_product: bool) -> int:
+    """Blocks that stay in cache pay when trials share them. A lone product wants them long, for all cores."""
+    cells = _CPU_CELLS if jax.default_backend() == "cpu" else _ACCELERATOR_CELLS
+    if one_product and columns < 16:
+        cells = max(cells, 16 * _CPU_CELLS)
+    elif one_product and jax.__version_info__ < (0, 12):  # 0.12 takes 20 times as long over a long, wide one.
+        cells = _ACCELERATOR_CELLS
+    return max(cells // (columns + _CELLS_BESIDE_A_ROW), 256)
 
 
 def _aligned(shape: tuple[int, ...]) -> Any:

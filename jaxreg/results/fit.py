@@ -87,7 +87,8 @@ class Fit:
 
     def predict(self, X: Any, **read: Any) -> Any:
         """Predictions for raw rows: an array, a DataFrame or a file. NaN where a value is missing."""
-        return np.concatenate([np.empty(0), *self.predict_batches(X, **read)])
+        batches = list(self.predict_batches(X, **read))
+        return batches[0] if len(batches) == 1 else np.concatenate([np.empty(0), *batches])
 
     def predict_batches(self, X: Any, **read: Any) -> Iterator[Any]:
         """`predict`, a batch at a time, for a file of any length."""

@@ -5,7 +5,6 @@ import json
 import math
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -35,7 +34,7 @@ def save(
     path: str | os.PathLike[str], result: dict[str, Any], predictor: Predictor, inputs: Iterable[Path]
 ) -> None:
     features = predictor.design.features
-    model = {"schema": asdict(features.schema), "terms": features.terms, "origin": predictor.design.origin}
+    model = {"origin": predictor.design.origin}
     if predictor.scaling is None:
         model["coefficients"] = predictor.coefficients
     else:
@@ -44,6 +43,8 @@ def save(
         model["params"] = [{"shape": np.shape(leaf), "values": np.ravel(leaf)} for leaf in leaves]
         model["structure"] = _structure(predictor.params)
     content = plain({"format": FORMAT, "version": VERSION, "model": model, "result": result}, str)
+    schema = vars(features.schema) | {"columns": list(map(vars, features.schema.columns))}
+    content["model"] |= {"schema": schema, "terms": features.terms}
     with replacing(path, inputs) as file:
         file.write(json.dumps(content | {"sha256": _checksum(content)}, ensure_ascii=False).encode() + b"\n")
 

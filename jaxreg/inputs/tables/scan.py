@@ -24,7 +24,7 @@ SETTINGS: dict = {
     "temp_directory": "",
     "threads": THREADS,
 }
-BUFFER_BYTES = 4_000_000  # the default, 32 MB, takes three times the memory and is slower
+BUFFER_BYTES = 8_000_000  # the default, 32 MB, takes far more memory
 
 
 class Irregular(Exception):
@@ -46,7 +46,7 @@ def scan(file: "Delimited", places: Sequence[int], numbers: frozenset[int]) -> I
     query = f"SELECT {selected} FROM {_read_csv(file, numbers, sorted(file.spelling.missing))}"
     # DuckDB keeps some spent buffers until it meets its limit, so without one memory grows with the file.
     # Text points into those buffers, and so needs more of them.
-    limit = f"{(48 if numbers.issuperset(places) else 112) + THREADS * (16 + width // 5)}MB"
+    limit = f"{(48 if numbers.issuperset(places) else 128) + THREADS * (32 + width // 5)}MB"
     try:
         with duckdb.connect(config={**SETTINGS, "memory_limit": limit}) as connection:
             connection.execute("SET enable_progress_bar = false; SET streaming_buffer_size = '16MB'")

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxreg.inputs.tables.cells import Cells, Spelling, tidy
 
-BLOCK_CELLS = 2_200_000  # 18 MB of float64
+BLOCK_CELLS = 1_500_000  # 12 MB of float64
 HEAD_ROWS = 500
 # What pandas writes in place of a name, in text files and in Parquet.
 PLACEHOLDER = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
