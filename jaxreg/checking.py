@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from jaxreg import core
+from jaxreg.data.memory import hold
 from jaxreg.engine.folds import Folds
 from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.precision import float64
@@ -18,7 +19,6 @@ from jaxreg.engine.watch import Watch
 from jaxreg.errors import FitWarning, InputError
 from jaxreg.fitting import sweep
 from jaxreg.gradcheck import check_gradient
-from jaxreg.inputs.memory import hold
 from jaxreg.options import make_options
 from jaxreg.solving import solve
 

@@ -1,9 +1,11 @@
 """What jaxreg raises and warns of."""
 
+import difflib
 import inspect
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import takewhile
 
 
@@ -28,6 +30,40 @@ def listing(names: Sequence[str], most: int = 12) -> str:
     """Names for a message, cut short when there are many."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + rest
+
+
+def _as_keyword(name: str, value: object) -> str:
+    if value is None:
+        return name
+    return f'{name}="{value}"' if isinstance(value, str) else f"{name}={value}"
+
+
+_spellings: list[Callable[[str, object], str]] = [_as_keyword]
+
+
+def option(name: str, value: object = None) -> str:
+    """An option for a message, as the user would write it: `cv=5` in Python, `--cv 5` in a shell."""
+    return _spellings[-1](name, value)
+
+
+@contextmanager
+def options_spelt(spelling: Callable[[str, object], str]) -> Iterator[None]:
+    """For the command line, which has the process to itself."""
+    _spellings.append(spelling)
+    try:
+        yield
+    finally:
+        _spellings.pop()
+
+
+def refuse_unknown(given: Iterable[str], known: Sequence[str]) -> None:
+    for name in given:
+        if name not in known:
+            near = ["learning_rate"] if name in ("alpha", "lr") else difflib.get_close_matches(name, known)
+            near = [option(other) for other in near if other in known]
+            everything = listing([option(other) for other in known], 40)
+            mend = f"Did you mean {near[0]!r}?" if near else f"The options are {everything}"
+            raise InputError(f"{option(name)!r} is not an option here. {mend}")
 
 
 class Interrupted(KeyboardInterrupt):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxreg.core.descent import DIVERGED
+from jaxreg.data.memory import hold
 from jaxreg.engine.folds import is_splitter, shuffled_folds, split_folds
 from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.on_summary import descend_on_summary
@@ -19,7 +20,6 @@ from jaxreg.engine.trials import FEWER_STEPS, STATUSES, Trials, step_limit
 from jaxreg.engine.watch import Watch
 from jaxreg.errors import InputError, Interrupted, warn
 from jaxreg.grid import RUNG, Grid, Group, make_grid
-from jaxreg.inputs.memory import hold
 from jaxreg.options import Options
 from jaxreg.results import notices, ranking
 from jaxreg.results.fit import Fit, facts_of

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg import options as opt
-from jaxreg.errors import InputError
+from jaxreg.errors import InputError, refuse_unknown
 from jaxreg.options import Options
 
 MAX_TRIALS = 1_000_000
@@ -100,7 +100,7 @@ def make_grid(given: Mapping[str, Any], *, is_sweep: bool) -> Grid:
     optimizers = axes.get("optimizer", [opt.checked("optimizer", fixed.get("optimizer"))])
     factories = [each or _sgd() for each in optimizers if not opt.is_built_optimizer(each)]
     known = [*opt.OPTIONS, *opt.READ_OPTIONS, *(key for each in factories for key in opt.keywords_of(each))]
-    opt.refuse_unknown([key for key in given if not any(opt.accepts(each, key) for each in factories)], known)
+    refuse_unknown([key for key in given if not any(opt.accepts(each, key) for each in factories)], known)
     takes_rate = any(opt.accepts(factory, "learning_rate") for factory in factories)
     if given.get("learning_rate") is not None:
         if not takes_rate:

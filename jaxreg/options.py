@@ -1,6 +1,5 @@
 """Every option: its default, and the values that it may take. docs/reference.md says what each means."""
 
-import difflib
 import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -10,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.data.reading import READ_OPTIONS, read_options
+from jaxreg.data.tables import ReadOptions
+from jaxreg.data.terms import MAX_POWER
 from jaxreg.errors import InputError, listing
-from jaxreg.inputs.tables import ReadOptions
-from jaxreg.inputs.terms import MAX_POWER
 
 SCALES = ("auto", "none", "max", "mean", "zscore", "whiten")
 MAX_STEPS = 10**9
@@ -55,7 +55,6 @@ class Options:
         return getattr(self.loss, "__name__", "") == "sigmoid_binary_cross_entropy"
 
 
-READ_OPTIONS = tuple(option.name for option in fields(ReadOptions))
 OPTIONS = tuple(option.name for option in fields(Options))[:-2]
 DATA_OPTIONS = OPTIONS[: OPTIONS.index("learning_rate")]
 
@@ -157,13 +156,6 @@ def accepts(optimizer: Any, keyword: str) -> bool:
     return keyword in keywords or any(key.kind is key.VAR_KEYWORD for key in keywords.values())
 
 
-def read_options(given: Mapping[str, Any]) -> ReadOptions:
-    refuse_unknown(given, READ_OPTIONS)
-    missing = given.get("na_values")
-    marks = () if missing is None else missing if is_list(missing) else [missing]
-    return ReadOptions(**{**given, "na_values": tuple(map(str, marks))})
-
-
 def make_options(given: Mapping[str, Any]) -> Options:
     """Check single values. Keywords that are not jaxreg's own are kept for the optimizer."""
     read = read_options({name: given[name] for name in READ_OPTIONS if name in given})
@@ -177,12 +169,3 @@ def make_options(given: Mapping[str, Any]) -> Options:
     if options.epsilon is not None and options.batch_size is not None:
         raise InputError("epsilon cannot judge the noisy costs of minibatches. With batch_size, give steps")
     return options
-
-
-def refuse_unknown(given: Any, known: Sequence[str]) -> None:
-    for name in given:
-        if name not in known:
-            near = ["learning_rate"] if name in ("alpha", "lr") else difflib.get_close_matches(name, known)
-            near = [other for other in near if other in known]
-            mend = f"Did you mean {near[0]!r}?" if near else f"The options are {listing(known, 40)}"
-            raise InputError(f"{name!r} is not an option here. {mend}")

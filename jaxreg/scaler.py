@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 
 from jaxreg.core.scaling import Scaling
+from jaxreg.data.arrays import as_numbers
+from jaxreg.data.dataset import NO_TARGET, reopen_dataset
+from jaxreg.data.design import Design
 from jaxreg.engine.folds import Folds
 from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.precision import float64
@@ -13,11 +16,8 @@ from jaxreg.engine.predictor import scaled_features
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.survey import open_data, take_survey
 from jaxreg.engine.watch import Watch
-from jaxreg.errors import InputError, warn
-from jaxreg.inputs.arrays import as_numbers
-from jaxreg.inputs.dataset import NO_TARGET, reopen_dataset
-from jaxreg.inputs.design import Design
-from jaxreg.options import READ_OPTIONS, make_options, read_options, refuse_unknown
+from jaxreg.errors import InputError, refuse_unknown, warn
+from jaxreg.options import READ_OPTIONS, make_options, read_options
 from jaxreg.results.notices import left_out
 
 

@@ -12,10 +12,9 @@ except ImportError as error:
         "jaxreg.sklearn needs scikit-learn 1.6+: install jaxreg's sklearn extra, or scikit-learn itself"
     ) from error
 
+from jaxreg import fit, solve
+from jaxreg.data.arrays import as_vector, is_pandas
 from jaxreg.errors import InputError
-from jaxreg.fitting import fit
-from jaxreg.inputs.arrays import as_vector, is_pandas
-from jaxreg.solving import solve
 
 _METHODS = {"descent": fit, "solve": solve}
 

@@ -15,8 +15,8 @@ from jaxreg.engine.problem import Problem
 from jaxreg.engine.refine import needs_refinement, refine
 from jaxreg.engine.survey import Survey, open_data, take_survey
 from jaxreg.engine.watch import Watch
-from jaxreg.errors import InputError, warn
-from jaxreg.options import DATA_OPTIONS, OPTIONS, READ_OPTIONS, Options, make_options, refuse_unknown
+from jaxreg.errors import InputError, refuse_unknown, warn
+from jaxreg.options import DATA_OPTIONS, OPTIONS, READ_OPTIONS, Options, make_options
 from jaxreg.results import notices
 from jaxreg.results.fit import Fit, facts_of
 from jaxreg.results.inference import standard_errors

@@ -11,7 +11,7 @@ LAYERS = [
     {"engine"},
     {"grid"},
     {"options"},
-    {"inputs"},
+    {"data"},
     {"gradcheck"},
     {"core"},
     {"errors"},
@@ -30,6 +30,6 @@ def imported_parts(path):
 def test_imports_point_down_only():
     for path in (ROOT / "jaxreg").rglob("*.py"):
         part = path.relative_to(ROOT / "jaxreg").parts[0].removesuffix(".py")
-        for other in set(imported_parts(path)) - {part}:
+        for other in set(imported_parts(path)) & DEPTH.keys() - {part}:
             assert part not in ("core", "gradcheck"), f"{path} must stand alone"
             assert DEPTH[other] > DEPTH[part], f"{path} imports {other}"

@@ -11,10 +11,10 @@ from sklearn.preprocessing import StandardScaler
 
 import jaxreg
 from jaxreg import FitWarning
+from jaxreg.data.dataset import Batch
 from jaxreg.engine.folds import Folds
 from jaxreg.engine.watch import Watch
 from jaxreg.errors import Interrupted
-from jaxreg.inputs.dataset import Batch
 from tests.oracles import allow_warnings, least_squares, optax_loop, scaled, table, textbook
 
 X, Y = table()

@@ -13,7 +13,7 @@ import typer
 import jaxreg
 from jaxreg.cli import flags
 from jaxreg.cli.flags import Flag
-from jaxreg.errors import FitWarning, InputError, Interrupted
+from jaxreg.errors import FitWarning, InputError, Interrupted, options_spelt
 
 OK, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
@@ -143,7 +143,7 @@ def _estimate(
 
 
 def _guarded(work: Callable[[], int]) -> int:
-    with warnings.catch_warnings(action="always", category=FitWarning):
+    with warnings.catch_warnings(action="always", category=FitWarning), options_spelt(flags.spell):
         warnings.showwarning = lambda message, *_, **__: _notify(f"note: {message}")
         try:
             return work()
@@ -160,7 +160,7 @@ def _notify(message: str) -> None:
 
 
 def _files_of(file: str) -> list[Path]:
-    from jaxreg.inputs.tables import find_files
+    from jaxreg.data.tables import find_files
 
     return list(find_files(file))
 
@@ -168,4 +168,4 @@ def _files_of(file: str) -> list[Path]:
 def _bundled_table() -> str:
     package = Path(jaxreg.__file__).parent
     # A wheel has it inside the package; a checkout, beside it.
-    return str(next(filter(Path.exists, (package / "data/housing.csv", package.parent / "data/housing.csv"))))
+    return str(next(filter(Path.exists, (package / "housing.csv", package.parent / "data/housing.csv"))))

@@ -1,6 +1,7 @@
 """The command line's options, and their translation into the library's."""
 
 import csv
+import shlex
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -83,6 +84,14 @@ KEEP = {
     "save": Flag("Save the model in this JSON file.", "FILE"),
 }
 OUTPUT = {"output": Flag("Write to this file, not to standard output.", "FILE")}
+
+
+def spell(name: str, value: object) -> str:
+    """An option of the library, as a flag."""
+    word = {"y": "target"}.get(name, name).replace("_", "-")
+    if value is None or value is True:
+        return f"--{word}"
+    return f"--no-{word}" if value is False else f"--{word} {shlex.quote(str(value))}"
 
 
 def translate(flags: dict[str, Flag], given: dict[str, Any]) -> dict[str, Any]:

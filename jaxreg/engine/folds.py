@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.data.dataset import Batch
 from jaxreg.errors import InputError
-from jaxreg.inputs.dataset import Batch
 
 MAX_FOLDS = 10_000
 _ROWS_PER_SHUFFLE = 1 << 14

@@ -13,6 +13,7 @@ from jax.sharding import PartitionSpec as P
 from jaxreg.core import descent
 from jaxreg.core.model import squared_loss
 from jaxreg.core.rows import RowCost, Rows
+from jaxreg.data.dataset import Batch
 from jaxreg.engine import trials
 from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.landscape import Landscape, landscapes
@@ -25,7 +26,6 @@ from jaxreg.engine.runner import Job, Lane, Method, Runs, run
 from jaxreg.engine.trials import Trials
 from jaxreg.engine.watch import Watch
 from jaxreg.errors import InputError
-from jaxreg.inputs.dataset import Batch
 from jaxreg.options import Options
 
 _BATCH = 32

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 from jaxreg.core.scaling import Scaling
+from jaxreg.data.blocks import Block, map_blocks
+from jaxreg.data.dataset import Batch
+from jaxreg.data.design import Design
 from jaxreg.engine.precision import float64
-from jaxreg.inputs.blocks import Block, map_blocks
-from jaxreg.inputs.dataset import Batch
-from jaxreg.inputs.design import Design
 
 
 @dataclass(frozen=True, eq=False)

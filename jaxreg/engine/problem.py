@@ -11,9 +11,9 @@ import numpy as np
 
 from jaxreg.core.quadratic import decompose, decompose_gram
 from jaxreg.core.scaling import Scaling
+from jaxreg.data.design import Design
 from jaxreg.engine.summary import WEAK, Summary, out_of_range
 from jaxreg.errors import InputError
-from jaxreg.inputs.design import Design
 from jaxreg.options import Options
 
 EPS = float(np.finfo(float).eps)

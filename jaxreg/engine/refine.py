@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from jaxreg.core.double import Double, SlicedMatrix
+from jaxreg.data.blocks import Block, reduce_blocks
+from jaxreg.data.dataset import Dataset
+from jaxreg.data.design import Design
 from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.watch import Watch
-from jaxreg.inputs.blocks import Block, reduce_blocks
-from jaxreg.inputs.dataset import Dataset
-from jaxreg.inputs.design import Design
 
 _MOST_ROUNDS = 6
 # Tables this small are refined in under a millisecond, so their last digits are always worth having.

@@ -11,12 +11,12 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 from jaxreg.core.rows import Rows
+from jaxreg.data.blocks import Block, map_blocks
+from jaxreg.data.dataset import Batch
+from jaxreg.data.design import Design
+from jaxreg.data.memory import require_memory
 from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.runner import round_up
-from jaxreg.inputs.blocks import Block, map_blocks
-from jaxreg.inputs.dataset import Batch
-from jaxreg.inputs.design import Design
-from jaxreg.inputs.memory import require_memory
 
 _CPU_CELLS, _ACCELERATOR_CELLS = 100_000, 1 << 26
 _CELLS_BESIDE_A_ROW = 12  # its y, weight, prediction, loss and so on

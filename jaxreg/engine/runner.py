@@ -16,9 +16,9 @@ from jax.sharding import PartitionSpec as P
 
 from jaxreg.core import descent
 from jaxreg.core.descent import State, Stop
+from jaxreg.data.threads import CORES
 from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.watch import Watch
-from jaxreg.inputs.threads import CORES
 from jaxreg.options import is_built_optimizer
 
 _CALL_SECONDS = 0.15

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxreg.data.blocks import Block, reduce_blocks
+from jaxreg.data.dataset import Batch
+from jaxreg.data.design import Design
+from jaxreg.data.terms import MAX_TERMS
 from jaxreg.errors import InputError
-from jaxreg.inputs.blocks import Block, reduce_blocks
-from jaxreg.inputs.dataset import Batch
-from jaxreg.inputs.design import Design
-from jaxreg.inputs.terms import MAX_TERMS
 
 # With columns of length 1, AᵀA holds a direction of this eigenvalue to 11 digits.
 WEAK = 1e-5

@@ -10,17 +10,17 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.data.blocks import missing_cells
+from jaxreg.data.dataset import Batch, Dataset, open_dataset
+from jaxreg.data.design import Design, Features
+from jaxreg.data.tables import Column
+from jaxreg.data.terms import expand_terms
+from jaxreg.data.threads import one_blas_thread
 from jaxreg.engine.folds import Folds
 from jaxreg.engine.hosts import Hosts
 from jaxreg.engine.summary import Summary, merge, summarise
 from jaxreg.engine.watch import Watch
 from jaxreg.errors import InputError, listing
-from jaxreg.inputs.blocks import missing_cells
-from jaxreg.inputs.dataset import Batch, Dataset, open_dataset
-from jaxreg.inputs.design import Design, Features
-from jaxreg.inputs.tables import Column
-from jaxreg.inputs.terms import expand_terms
-from jaxreg.inputs.threads import one_blas_thread
 from jaxreg.options import Options
 
 LISTED_ROWS = 1000
@@ -77,7 +77,9 @@ def open_data(X: Any, y: Any, options: Options, hosts: Hosts) -> Dataset:
 
 
 def take_survey(dataset: Dataset, options: Options, folds: Folds, hosts: Hosts, watch: Watch) -> Survey:
-    features = Features(dataset.schema, expand_terms(dataset.terms, dataset.schema.columns, options.degree))
+    features = Features(
+        dataset.schema, expand_terms(dataset.terms, dataset.schema.columns, options.degree, options.intercept)
+    )
     if not features.terms:
         raise InputError("X has no column to use as a feature: each text column holds a single value")
     stream = dataset.batches(partial(watch.show, "Reading"))

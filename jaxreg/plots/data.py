@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg.core import descend
 from jaxreg.core.quadratic import quadratic_cost
+from jaxreg.data.dataset import NO_TARGET, Batch, reopen_dataset
 from jaxreg.engine.landscape import Landscape, landscapes
 from jaxreg.engine.precision import float64
 from jaxreg.engine.predictor import scaled_features
@@ -16,7 +17,6 @@ from jaxreg.engine.problem import Problem
 from jaxreg.engine.summary import summarise
 from jaxreg.engine.trials import optimizer_settings
 from jaxreg.errors import InputError, listing
-from jaxreg.inputs.dataset import NO_TARGET, Batch, reopen_dataset
 from jaxreg.options import Options, checked, read_options
 from jaxreg.plots.canvas import BLUE, GREY, ORANGE, STAR, axes, finish, name_ticks, short
 from jaxreg.results import Fit, Sweep

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxreg.data.dataset import NO_TARGET, Batch, reopen_dataset
 from jaxreg.engine.landscape import condition_number
 from jaxreg.engine.precision import float64
 from jaxreg.engine.predictor import Predictor
 from jaxreg.engine.problem import Problem
 from jaxreg.engine.survey import Survey
 from jaxreg.errors import InputError
-from jaxreg.inputs.dataset import NO_TARGET, Batch, reopen_dataset
 from jaxreg.options import Options, read_options
 from jaxreg.results import inference, storage
 

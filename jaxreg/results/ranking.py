@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxreg.errors import option
 from jaxreg.results.sweep import Outcome
 
 
@@ -30,7 +31,7 @@ def choose_best(
     if unlike and measure == "cost":
         return None, (
             f"Costs under different values of {' and '.join(sorted(unlike))} cannot be compared, so no trial "
-            "is best. Rank them by validation error: pass cv=5 (--cv 5)"
+            f"is best. Rank them by validation error: pass {option('cv', 5)}"
         )
     # Trials that reached one optimum differ only in rounding. The quickest of them wins.
     least, negligible = scores[is_sound].min(), min(outcome.negligible_cost for outcome in outcomes)

@@ -12,12 +12,12 @@ import jax
 import numpy as np
 
 from jaxreg.core.scaling import Scaling
+from jaxreg.data.dataset import Schema
+from jaxreg.data.design import Design, Features
+from jaxreg.data.tables import Column
+from jaxreg.data.terms import Factor
 from jaxreg.engine.predictor import Predictor
 from jaxreg.errors import InputError
-from jaxreg.inputs.dataset import Schema
-from jaxreg.inputs.design import Design, Features
-from jaxreg.inputs.tables import Column
-from jaxreg.inputs.terms import Factor
 from jaxreg.results.output import replacing
 
 T = TypeVar("T")

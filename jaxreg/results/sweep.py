@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from jaxreg.data.design import Design
 from jaxreg.engine.predictor import Predictor
 from jaxreg.engine.trials import STATUSES, Trials
 from jaxreg.errors import InputError
-from jaxreg.inputs.design import Design
 from jaxreg.results.fit import Fit
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ import jaxreg
 from jaxreg import core
 from jaxreg.cli.commands import app
 from jaxreg.cli.start import private_cache_folder
-from jaxreg.inputs.tables import source
+from jaxreg.data.tables import source
 from scripts.make_housing import housing_csv
 from tests.oracles import HOUSING, allow_warnings, least_squares, run_python, table
 
@@ -73,7 +73,7 @@ def test_sweep():
     sweep = as_json("sweep", "--alpha", "0.01,0.1,1e300", "--momentum", "0,0.5", "--cv", "3")
     assert [trial["status"] for trial in sweep["trials"]].count("diverged") == 2
     assert sweep["best"]["status"] == "converged"
-    assert "cv=5" in jaxreg_("sweep", "--l2", "0,1").stdout
+    assert "--cv 5" in jaxreg_("sweep", "--l2", "0,1").stdout
     trials = as_json("sweep", "--loss", "huber", "--optimizer", "sgd,adam", "--alpha", "1", "--steps", "5")[
         "trials"
     ]
@@ -156,7 +156,7 @@ def test_names_stay_text(tmp_path):
         (["fit", "--loss", "hubber"], "--loss"),
         (["fit", "--loss", "cosine_distance"], "loss must"),
         (["fit", "--loss", "ctc_loss"], "loss"),
-        (["fit", "--optimizer", "adam", "--momentum", "0.9"], "'momentum'"),
+        (["fit", "--optimizer", "adam", "--momentum", "0.9"], "'--momentum'"),
         (["sweep", "--cv", "2,3"], "cv must be"),
         (["fit", "--plot", "x.txt"], ".png"),
         (["fit", "--save", "absent/m.json"], "folder that exists"),

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxreg
-from jaxreg.inputs import arrays
+from jaxreg.data import arrays
 from tests.oracles import allow_warnings, table
 
 

@@ -7,7 +7,7 @@ from scipy.optimize import least_squares as robust_least_squares
 from sklearn.linear_model import LogisticRegression
 
 import jaxreg
-from jaxreg.inputs import memory
+from jaxreg.data import memory
 from tests.oracles import HOUSING, allow_warnings, least_squares, scaled, table, textbook, with_ones
 
 X, Y = table()

@@ -17,10 +17,10 @@ from contextlib import closing, suppress
 from itertools import chain, islice
 from pathlib import Path
 
+from jaxreg.data.tables.cells import MISSING, Spelling
+from jaxreg.data.tables.layout import Row, RowSource, common_width, take_top
+from jaxreg.data.tables.source import Block, ReadOptions
 from jaxreg.errors import InputError
-from jaxreg.inputs.tables.cells import MISSING, Spelling
-from jaxreg.inputs.tables.layout import Row, RowSource, common_width, take_top
-from jaxreg.inputs.tables.source import Block, ReadOptions
 
 LARGE_BYTES = 2_000_000
 WIDE_COLUMNS = 2000  # DuckDB takes about 70 MB for every thousand
@@ -59,7 +59,7 @@ class Delimited(RowSource):
         large = self.size * (4 if self.compressor else 1) * min(self.file_count, 8) >= LARGE_BYTES
         plain = self.encoding in ("utf-8", "utf-8-sig") and self.compressor in (None, "gzip")
         if large and plain and self.sep != SPACES and self.first_rows and len(self.names) <= WIDE_COLUMNS:
-            from jaxreg.inputs.tables.scan import Irregular, scan
+            from jaxreg.data.tables.scan import Irregular, scan
 
             with suppress(Irregular):
                 for block in scan(self, places, numbers):

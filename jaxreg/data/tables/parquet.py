@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from jaxreg.data.tables.arrow import from_arrow
+from jaxreg.data.tables.cells import Cells, Spelling
+from jaxreg.data.tables.source import HEAD_ROWS, Block, ReadOptions, Source, rows_per_block
 from jaxreg.errors import InputError
-from jaxreg.inputs.tables.arrow import from_arrow
-from jaxreg.inputs.tables.cells import Cells, Spelling
-from jaxreg.inputs.tables.source import HEAD_ROWS, Block, ReadOptions, Source, rows_per_block
 
 
 class Parquet(Source):

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 import duckdb
 import pyarrow as pa
 
-from jaxreg.inputs.tables.arrow import from_arrow
-from jaxreg.inputs.tables.cells import BOOLEANS
-from jaxreg.inputs.tables.layout import TOTALS
-from jaxreg.inputs.tables.source import Block, rows_per_block
+from jaxreg.data.tables.arrow import from_arrow
+from jaxreg.data.tables.cells import BOOLEANS
+from jaxreg.data.tables.layout import TOTALS
+from jaxreg.data.tables.source import Block, rows_per_block
 
 if TYPE_CHECKING:
-    from jaxreg.inputs.tables.delimited import Delimited
+    from jaxreg.data.tables.delimited import Delimited
 
 THREADS = min(os.cpu_count() or 1, 8)  # each one holds buffers
 SETTINGS: dict = {

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from jaxreg.data.tables.cells import Cells, Spelling, Text
+from jaxreg.data.tables.source import HEAD_ROWS, Block, ReadOptions, Source, rows_per_block
 from jaxreg.errors import InputError
-from jaxreg.inputs.tables.cells import Cells, Spelling, Text
-from jaxreg.inputs.tables.source import HEAD_ROWS, Block, ReadOptions, Source, rows_per_block
 
 
 class Frame(Source):

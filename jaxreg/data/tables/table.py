@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxreg.data.tables import kinds
+from jaxreg.data.tables.convert import Converter
+from jaxreg.data.tables.source import Column, Source, rows_per_block
 from jaxreg.errors import InputError
-from jaxreg.inputs.tables import kinds
-from jaxreg.inputs.tables.convert import Converter
-from jaxreg.inputs.tables.source import Column, Source, rows_per_block
 
 
 class Table:

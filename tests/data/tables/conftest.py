@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from jaxreg.data.tables import ReadOptions, delimited, open_table
 from jaxreg.errors import InputError
-from jaxreg.inputs.tables import ReadOptions, delimited, open_table
 
 
 @pytest.fixture(params=["python", "duckdb"])

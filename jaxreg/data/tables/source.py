@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from jaxreg.inputs.tables.cells import Cells, Spelling, tidy
+from jaxreg.data.tables.cells import Cells, Spelling, tidy
 
 BLOCK_CELLS = 1_500_000  # 12 MB of float64
 HEAD_ROWS = 500

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxreg.data.tables import Column
 from jaxreg.errors import InputError
-from jaxreg.inputs.tables import Column
 
 
 def is_pandas(value: object, *kinds: str) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from jaxreg.data.arrays import ArrayTable, as_vector, is_pandas
+from jaxreg.data.tables import Column, ReadOptions, Table, open_table
+from jaxreg.data.terms import Factor, Term, distinct, parse_term
 from jaxreg.errors import InputError, listing
-from jaxreg.inputs.arrays import ArrayTable, as_vector, is_pandas
-from jaxreg.inputs.tables import Column, ReadOptions, Table, open_table
-from jaxreg.inputs.terms import Factor, Term, distinct, parse_term
 
 # Stands for y where there is none: in `predict` and in `fit_scaler`.
 NO_TARGET = object()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from jaxreg.inputs.tables import ReadOptions, layout, open_table, source
+from jaxreg.data.tables import ReadOptions, layout, open_table, source
 
 pytestmark = pytest.mark.usefixtures("parser")
 

@@ -5,10 +5,10 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 
+from jaxreg.data.tables.cells import BOOLEANS, QUANTITY, Cells, Spelling, Text
+from jaxreg.data.tables.dates import DATE
+from jaxreg.data.tables.source import HEAD_ROWS, Block, Source
 from jaxreg.errors import InputError
-from jaxreg.inputs.tables.cells import BOOLEANS, QUANTITY, Cells, Spelling, Text
-from jaxreg.inputs.tables.dates import DATE
-from jaxreg.inputs.tables.source import HEAD_ROWS, Block, Source
 
 Row = tuple[int, list[str]]  # its line number and its cells
 TOTALS = ("Total", "TOTAL", "total", "Totals", "Total:", "Grand Total", "Grand total", "Sum", "SUM")

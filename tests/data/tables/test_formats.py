@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from jaxreg.inputs.tables import Column, ReadOptions, delimited, open_table
+from jaxreg.data.tables import Column, ReadOptions, delimited, open_table
 
 
 def test_float_frame_is_not_copied():
@@ -147,7 +147,7 @@ def test_heavy_libraries_are_imported_only_when_needed(tmp_path, write):
     pd.DataFrame({"k": ["a", None], "x": [1, None]}).to_parquet(tmp_path / "t.parquet")
     script = """if True:
         import sys
-        from jaxreg.inputs.tables import ReadOptions, open_table
+        from jaxreg.data.tables import ReadOptions, open_table
         for path in sys.argv[1:]:
             table = open_table(path, ReadOptions())
             list(table.read([table.choose(table.names, asked=False)[0]]))

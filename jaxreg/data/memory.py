@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxreg.data.dataset import Batch, Dataset
 from jaxreg.errors import InputError
-from jaxreg.inputs.dataset import Batch, Dataset
 
 
 def memory_bytes() -> float:

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
+from jaxreg.data.tables import dates
+from jaxreg.data.tables.cells import BOOLEANS, QUANTITY, Cells, Text, tidy
+from jaxreg.data.tables.kinds import tally
+from jaxreg.data.tables.source import Block, Column, Source
 from jaxreg.errors import InputError
-from jaxreg.inputs.tables import dates
-from jaxreg.inputs.tables.cells import BOOLEANS, QUANTITY, Cells, Text, tidy
-from jaxreg.inputs.tables.kinds import tally
-from jaxreg.inputs.tables.source import Block, Column, Source
 
 
 class Converter:

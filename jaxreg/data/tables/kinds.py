@@ -5,10 +5,10 @@ from collections import Counter
 
 import numpy as np
 
+from jaxreg.data.tables.cells import BOOLEANS, QUANTITY, Cells, Spelling, Text, tidy
+from jaxreg.data.tables.dates import DATE
+from jaxreg.data.tables.source import Column
 from jaxreg.errors import InputError
-from jaxreg.inputs.tables.cells import BOOLEANS, QUANTITY, Cells, Spelling, Text, tidy
-from jaxreg.inputs.tables.dates import DATE
-from jaxreg.inputs.tables.source import Column
 
 MAX_LEVELS = 1000
 

@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from jaxreg.data.tables.delimited import Delimited
+from jaxreg.data.tables.source import ReadOptions, Source
+from jaxreg.data.tables.table import Table
 from jaxreg.errors import InputError
-from jaxreg.inputs.tables.delimited import Delimited
-from jaxreg.inputs.tables.source import ReadOptions, Source
-from jaxreg.inputs.tables.table import Table
 
 
 def open_table(source: Any, options: ReadOptions, share: tuple[int, int] = (0, 1)) -> Table:
@@ -24,7 +24,7 @@ def open_table(source: Any, options: ReadOptions, share: tuple[int, int] = (0, 1
     if options.decimal not in (None, ".", ","):
         raise InputError(f"--decimal must be '.' or ',', not {options.decimal!r}")
     if not isinstance(source, str | os.PathLike):
-        from jaxreg.inputs.tables.frame import Frame
+        from jaxreg.data.tables.frame import Frame
 
         frame = Frame(source, options)
         return Table([frame], [frame], ())
@@ -70,11 +70,11 @@ def _by_content(path: Path, label: str, options: ReadOptions, file_count: int) -
     with path.open("rb") as file:
         magic = file.read(8)
     if magic.startswith(b"PAR1\x15") or (magic.startswith(b"PAR1") and path.suffix.lower() == ".parquet"):
-        from jaxreg.inputs.tables.parquet import Parquet
+        from jaxreg.data.tables.parquet import Parquet
 
         return Parquet(path, label, options)
     if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        from jaxreg.inputs.tables.excel import Sheet
+        from jaxreg.data.tables.excel import Sheet
 
         return Sheet(path, label, options)
     return Delimited(path, label, magic, options, file_count)

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from jaxreg.data.dataset import Batch
+from jaxreg.data.design import Design
+from jaxreg.data.terms import factor_name
+from jaxreg.data.threads import CORES, one_blas_thread
 from jaxreg.errors import InputError
-from jaxreg.inputs.dataset import Batch
-from jaxreg.inputs.design import Design
-from jaxreg.inputs.terms import factor_name
-from jaxreg.inputs.threads import CORES, one_blas_thread
 
 T = TypeVar("T")
 

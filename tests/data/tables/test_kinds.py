@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from jaxreg.inputs.tables import Column, delimited, kinds
+from jaxreg.data.tables import Column, delimited, kinds
 
 
 @pytest.fixture(params=["frame", "csv", "large csv", "parquet", "xlsx"])

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg.inputs.dataset import Batch, Schema
-from jaxreg.inputs.terms import Factor, Term, term_name
+from jaxreg.data.dataset import Batch, Schema
+from jaxreg.data.terms import Factor, Term, term_name
 
 _SAMPLE_ROWS = 101
 # Rows this long are copied faster as they lie than transposed.

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
+from jaxreg.data.tables.cells import Spelling
+from jaxreg.data.tables.layout import Row, RowSource, take_top
+from jaxreg.data.tables.source import ReadOptions
 from jaxreg.errors import InputError
-from jaxreg.inputs.tables.cells import Spelling
-from jaxreg.inputs.tables.layout import Row, RowSource, take_top
-from jaxreg.inputs.tables.source import ReadOptions
 
 
 class Sheet(RowSource):

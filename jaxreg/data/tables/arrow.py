@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from jaxreg.inputs.tables.cells import Cells, Spelling, Text
+from jaxreg.data.tables.cells import Cells, Spelling, Text
 
 NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null)
 

@@ -8,8 +8,8 @@ from functools import cache
 from itertools import chain, combinations_with_replacement, product
 from typing import NamedTuple
 
+from jaxreg.data.tables import Column
 from jaxreg.errors import InputError
-from jaxreg.inputs.tables import Column
 
 MAX_TERMS = 10_000
 MAX_POWER = 100
@@ -67,7 +67,9 @@ def parse_term(text: str, find: Callable[[str], str | None]) -> Term | None:
     return product_of(text) if text.count("*") <= MAX_POWER else None
 
 
-def expand_terms(terms: Sequence[Term], columns: Sequence[Column], degree: int) -> tuple[Term, ...]:
+def expand_terms(
+    terms: Sequence[Term], columns: Sequence[Column], degree: int, intercept: bool
+) -> tuple[Term, ...]:
     """Give text columns a term for each level but the first, and add products in scikit-learn's order."""
     levels = {column.name: len(column.levels) for column in columns if column.kind == "category"}
     if not levels and degree == 1:
