@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxreg import core as core
+    from jaxreg import losses as losses
     from jaxreg import plots as plots
     from jaxreg import sklearn as sklearn
+    from jaxreg.api import fit as fit
+    from jaxreg.api import solve as solve
+    from jaxreg.api import sweep as sweep
     from jaxreg.errors import FitWarning as FitWarning
     from jaxreg.errors import InputError as InputError
-    from jaxreg.fitting import fit as fit
-    from jaxreg.fitting import sweep as sweep
     from jaxreg.gradcheck import GradientReport as GradientReport
     from jaxreg.gradcheck import assert_gradient as assert_gradient
     from jaxreg.gradcheck import check_gradient as check_gradient
@@ -19,23 +21,22 @@ if TYPE_CHECKING:
     from jaxreg.results import load as load
     from jaxreg.scaler import Scaler as Scaler
     from jaxreg.scaler import fit_scaler as fit_scaler
-    from jaxreg.solving import solve as solve
 
 # Names load on first use, so that `jaxreg --help` does not wait for JAX.
 _EXPORTS = {
     "errors": ("FitWarning", "InputError"),
-    "fitting": ("fit", "sweep"),
+    "api": ("fit", "solve", "sweep"),
     "gradcheck": ("GradientReport", "assert_gradient", "check_gradient"),
     "results": ("Fit", "Sweep", "load"),
     "scaler": ("Scaler", "fit_scaler"),
-    "solving": ("solve",),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+_MODULES = ("core", "losses", "plots", "sklearn")
 __all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("core", "plots", "sklearn"):
+    if name in _MODULES:
         return import_module(f"jaxreg.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'jaxreg' has no attribute {name!r}")
@@ -44,4 +45,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "core", "plots", "sklearn"]
+    return [*__all__, *_MODULES]

@@ -1,60 +1,121 @@
-"""Check jaxreg's own gradient and loop on a user's data, against their closed forms."""
+"""Check the objectives and the loop that really train, on a user's data, against their closed forms."""
 
-import warnings
-from functools import cache, partial
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
 import jax
 import numpy as np
 
 from jaxreg import core
-from jaxreg.data.memory import hold
-from jaxreg.engine.folds import Folds
-from jaxreg.engine.hosts import Hosts
-from jaxreg.engine.precision import float64
-from jaxreg.engine.problem import Problem
-from jaxreg.engine.row_data import joined, scaled_rows
-from jaxreg.engine.survey import open_data, take_survey
-from jaxreg.engine.watch import Watch
-from jaxreg.errors import FitWarning, InputError
-from jaxreg.fitting import sweep
+from jaxreg.core.compiled import compiled
+from jaxreg.core.landscape import Landscape, landscapes
+from jaxreg.core.losses.function import Function
+from jaxreg.core.losses.loss import Loss
+from jaxreg.core.losses.squared import Squared
+from jaxreg.core.objective import Differentiable
+from jaxreg.core.objectives.on_device import DeviceRows, OnDevice
+from jaxreg.core.objectives.passes import Block
+from jaxreg.errors import InputError, option, warn
 from jaxreg.gradcheck import check_gradient
-from jaxreg.options import make_options
-from jaxreg.solving import solve
+from jaxreg.results.notices import left_out
+from jaxreg.run import batch
+from jaxreg.run.methods import solve_task
+from jaxreg.run.on_rows import descend_on_rows, on_device
+from jaxreg.run.on_summary import descend_on_summary, quadratic_of
+from jaxreg.run.study import opened
+from jaxreg.run.task import Task
 
-STEPS = (1, 10, 100, 1000)
-_DIFFERENCE_ROWS = 5000
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array, Matrix, Vector
+    from jaxreg.run.arguments import Data, Side
+
 _TOLERANCE = 1e-9
+_DIFFERENCE_ROWS = 5000
+# How each form of the objective descends, and after how many steps it is checked.
+_FORMS = {"summary": (descend_on_summary, (1, 10, 100, 1000)), "rows": (descend_on_rows, (1, 10))}
 
 
-def check_data(X: Any, y: Any, **given: Any) -> dict[str, Any]:
-    """Takes the options of `solve`. Returns `ok`, `gradients` at three points, and `iterates`."""
-    options = make_options(given)
-    if options.scale == "whiten":
-        raise InputError("check takes every scale but 'whiten', which has no textbook iterates")
-    exact = solve(X, y, **given)
-    with float64(), Watch(True) as watch:
-        dataset = hold(open_data(X, y, options, Hosts()), partial(watch.show, "Reading"))
-        survey = take_survey(dataset, options, Folds(), Hosts(), watch)
-        problem = Problem(survey.whole, survey.design, options)
-        pieces = scaled_rows(survey.design, next(dataset.batches()), None, problem.scale_rows)
-        rows = [part.T for part in joined(pieces)]
-        names = ["intercept"] * options.intercept + exact.feature_names
-        random = np.random.default_rng(0).normal(size=len(names)) * (np.abs(exact.theta) + 1e-3)
-        points = {"zero": np.zeros(len(names)), "random": random, "optimum": exact.theta}
-        model: dict[str, Any] = {"l2": options.l2, "intercept": options.intercept}
+class Check(TypedDict):
+    ok: bool
+    scale: str
+    learning_rate: float
+    gradients: list[dict[str, Any]]  # for each point
+    iterates: list[dict[str, Any]]  # for each form of the objective and each number of steps
+
+
+class Textbook(NamedTuple):
+    """The scaled rows, and the closed forms on them."""
+
+    X: Matrix
+    y: Vector
+    weight: Vector
+    l2: float
+    intercept: bool
+    loss: Loss
+
+    @property
+    def design(self) -> Matrix:
+        return np.column_stack([np.ones(len(self.X)), self.X]) if self.intercept else self.X
+
+    def gradient(self, theta: Vector) -> Vector:
+        return np.asarray(core.gradient(theta, *self[:4], intercept=self.intercept, loss=self.loss))
+
+    def gradient_size(self, theta: Vector) -> Vector:
+        """At the optimum the gradient is all rounding, so it is judged by the terms that cancel in it."""
+        design = self.design
+        slopes = abs(np.asarray(self.loss.derivative(design @ theta, self.y)))
+        terms = slopes + abs(design) @ abs(theta) + abs(self.y)
+        return ((self.weight * terms) @ abs(design) + self.l2 * abs(theta)) / self.weight.sum()
+
+    def iterate(self, rate: float, steps: int) -> Vector:
+        if isinstance(self.loss, Squared):
+            return self._least_squares_iterate(rate, steps)
+        theta = np.zeros(self.X.shape[1] + self.intercept)
+        for _ in range(steps):
+            theta = theta - rate * self.gradient(theta)
+        return theta
+
+    def _least_squares_iterate(self, rate: float, steps: int) -> Vector:
+        """θₜ = θ* + (I − αH)ᵗ(θ₀ − θ*) from θ₀ = 0, in a form that holds where H is singular."""
+        design, total = self.design, self.weight.sum()
+        penalty = self.l2 * np.diag(np.arange(design.shape[1]) >= self.intercept)
+        curvatures, axes = np.linalg.eigh((design.T * self.weight @ design + penalty) / total)
+        pull = axes.T @ (design.T @ (self.weight * self.y)) / total
+        decay = np.clip(rate * curvatures, 1e-300, 1 - 1e-16)
+        return axes @ (-np.expm1(steps * np.log1p(-decay)) / decay * rate * pull)
+
+
+def check_data(X: Data, y: Side | None, **given: Any) -> Check:
+    """Takes the options of `solve`, for the linear model."""
+    with opened(X, y, given, "check") as study:
+        task = study.task(study.groups[0])
+        _require_closed_forms(task)
+        (exact,), (landscape,) = (
+            solve_task(task),
+            landscapes(task.problem, task.problem.ridge(task.group.lanes.l2)),
+        )
+        textbook, optimum, rate = (
+            _textbook(task, landscape),
+            exact.params(0),
+            float(exact.max_learning_rate[0] / 2),
+        )
+        random = np.random.default_rng(0).normal(size=len(optimum)) * (abs(optimum) + 1e-3)
+        objectives, names = (
+            _objectives(task, landscape),
+            ["intercept"] * textbook.intercept + task.survey.design.features.names,
+        )
         gradients = [
-            {"point": point, **_gradient_at(theta, names, rows, model)} for point, theta in points.items()
+            {"point": point, **_gradients_at(theta, names, objectives, textbook)}
+            for point, theta in {"zero": 0 * optimum, "random": random, "optimum": optimum}.items()
         ]
-
-    rate = exact.max_learning_rate / 2
-    with warnings.catch_warnings(action="ignore", category=FitWarning):  # These runs stop short by design.
-        runs = sweep(X, y, **given, learning_rate=rate, steps=list(STEPS))
-    iterates = []
-    for run, wanted in zip(runs, _closed_form_iterates(rows, rate, **model), strict=True):
-        size = np.linalg.norm(wanted) + 1e-3 * problem.size_y * rate**0.5  # above 0 even if θ stays there
-        error = float(np.linalg.norm(run.theta - wanted) / (size or 1))
-        iterates.append({"step": run.steps, "relative_error": error, "ok": error <= _TOLERANCE})
+        iterates = [
+            _iterate(task, form, rate, steps, textbook) for form in objectives for steps in _FORMS[form][1]
+        ]
+    for notice in left_out(task.survey):
+        warn(notice)
     is_ok = all(each["ok"] for each in gradients + iterates)
     return {
         "ok": is_ok,
@@ -65,38 +126,67 @@ def check_data(X: Any, y: Any, **given: Any) -> dict[str, Any]:
     }
 
 
-def _gradient_at(theta: Any, names: list[str], rows: list[Any], model: dict[str, Any]) -> dict[str, Any]:
-    cost, gradient = _cost_and_gradient(**model)
-    autodiff, closed = (
-        np.asarray(function(theta, *rows)) for function in (jax.jit(jax.grad(cost)), gradient)
-    )
-    # At the optimum the gradient is all rounding, so it is judged by the size of the terms that cancel in it.
-    sizes = np.asarray(gradient(np.abs(theta), np.abs(rows[0]), -np.abs(rows[1]), rows[2]))
-    agrees = np.abs(autodiff - closed) <= _TOLERANCE * sizes
-    stride = -(-len(rows[0]) // _DIFFERENCE_ROWS)
-    report = check_gradient(cost, theta, gradient, args=tuple(part[::stride] for part in rows))
-    columns = zip(names, autodiff.tolist(), closed.tolist(), agrees.tolist(), strict=True)
+def _require_closed_forms(task: Task) -> None:
+    if task.options.scale == "whiten":
+        raise InputError(f"check cannot take {option('scale', 'whiten')}, which has no textbook iterates")
+    if isinstance(task.options.loss, Function):
+        raise InputError(f"check needs a {option('loss')} with a closed form: one of jaxreg's own")
+
+
+def _textbook(task: Task, landscape: Landscape) -> Textbook:
+    def scaled(block: Block) -> Block:
+        weight = np.ones(len(block.y)) if block.weight is None else block.weight
+        return Block(landscape.basis.rows(block.X, task.shift), block.y, weight)
+
+    X, y, weight = map(np.concatenate, zip(*task.rows.collect(scaled), strict=True))
+    return Textbook(X, y, weight, task.options.l2, task.options.intercept, task.options.loss)
+
+
+def _objectives(task: Task, landscape: Landscape) -> dict[str, Differentiable]:
+    """Those that descent would be given."""
+    objectives = {"summary": quadratic_of(landscape, np.zeros(1))} if task.options.is_least_squares else {}
+    return batch.only_trial({**objectives, "rows": on_device(task, landscape)})
+
+
+def _gradients_at(
+    theta: Vector, names: list[str], objectives: dict[str, Differentiable], textbook: Textbook
+) -> dict[str, Any]:
+    closed, size = textbook.gradient(theta), textbook.gradient_size(theta)
+    autodiff = {form: np.asarray(_gradient(objective, theta)) for form, objective in objectives.items()}
+    agrees = np.all([abs(found - closed) <= _TOLERANCE * size for found in autodiff.values()], axis=0)
+    verdicts = [check_gradient(partial(_cost, _thinned(each)), theta).verdict for each in objectives.values()]
+    verdict = max(verdicts, key=["ok", "inconclusive", "wrong"].index)
+    columns = {"name": names, "autodiff": next(iter(autodiff.values())), "on_rows": autodiff["rows"]}
+    columns |= {"closed_form": closed, "ok": agrees.tolist()}
+    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
     return {
-        "ok": bool(agrees.all()) and report.verdict != "wrong",
-        "finite_differences": report.verdict,
-        "parameters": [
-            dict(zip(("name", "autodiff", "closed_form", "ok"), row, strict=True)) for row in columns
-        ],
+        "ok": bool(agrees.all()) and verdict != "wrong",
+        "finite_differences": verdict,
+        "parameters": rows,
     }
 
 
-@cache
-def _cost_and_gradient(l2: float, intercept: bool) -> tuple[Any, Any]:
-    cost, gradient = (partial(each, l2=l2, intercept=intercept) for each in (core.cost, core.gradient))
-    return cost, jax.jit(gradient)
+def _cost(objective: Differentiable, theta: Array) -> Array:
+    return objective.cost(theta, 0)[0]
 
 
-def _closed_form_iterates(rows: list[Any], rate: float, l2: float, intercept: bool) -> list[Any]:
-    """θₜ = θ* + (I − αH)ᵗ(θ₀ − θ*) from θ₀ = 0, in a form that holds where H is singular."""
-    X, y, weight = rows
-    design = np.column_stack([np.ones(len(X)), X]) if intercept else X
-    penalty = l2 * np.diag(np.arange(design.shape[1]) >= intercept)
-    curvatures, axes = np.linalg.eigh((design.T * weight @ design + penalty) / weight.sum())
-    pull = axes.T @ (design.T @ (weight * y)) / weight.sum()
-    decay = np.clip(rate * curvatures, 1e-300, 1 - 1e-16)
-    return [axes @ (-np.expm1(steps * np.log1p(-decay)) / decay * rate * pull) for steps in STEPS]
+@compiled
+def _gradient(objective: Differentiable, theta: Array) -> Array:
+    return jax.grad(_cost, argnums=1)(objective, theta)
+
+
+def _thinned(objective: Differentiable) -> Differentiable:
+    """Differences take hundreds of costs, so they get a few thousand of the rows."""
+    if not isinstance(objective, OnDevice):
+        return objective
+    stride = -(-objective.rows.y.size // _DIFFERENCE_ROWS)
+    return replace(objective, rows=DeviceRows(*(part[..., ::stride] for part in objective.rows)))
+
+
+def _iterate(task: Task, form: str, rate: float, steps: int, textbook: Textbook) -> dict[str, Any]:
+    lanes = task.group.lanes._replace(settings={"learning_rate": np.array([rate])})
+    group = task.group._replace(options=replace(task.options, steps=steps), lanes=lanes)
+    (trials,), wanted = _FORMS[form][0](replace(task, group=group)), textbook.iterate(rate, steps)
+    size = np.linalg.norm(wanted) + 1e-3 * task.problem.size_y * rate**0.5  # above 0 even if θ stays there
+    error = float(np.linalg.norm(trials.params(0) - wanted) / (size or 1))
+    return {"on": form, "step": steps, "relative_error": error, "ok": error <= _TOLERANCE}

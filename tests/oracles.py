@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import jax
@@ -62,14 +63,17 @@ def optax_loop(Z, y, optimizer, steps, loss=optax.l2_loss, l2=0.0):
         A, history = jnp.asarray(with_ones(Z)), []
         theta = jnp.zeros(A.shape[1])
         state = optimizer.init(theta)
-        cost = jax.jit(
-            jax.value_and_grad(lambda t: loss(A @ t, y).mean() + l2 * t[1:] @ t[1:] / (2 * len(y)))
-        )
+
+        def objective(theta):
+            return loss(A @ theta, y).mean() + l2 * theta[1:] @ theta[1:] / (2 * len(y))
+
+        cost = jax.jit(jax.value_and_grad(objective))
+        update = jax.jit(partial(optax.with_extra_args_support(optimizer).update, value_fn=objective))
         for step in range(steps + 1):
             value, grad = cost(theta)
             history.append(float(value))
             if step < steps:
-                updates, state = optimizer.update(grad, state, theta)
+                updates, state = update(grad, state, theta, value=value, grad=grad)
                 theta = optax.apply_updates(theta, updates)
         return np.asarray(theta), np.array(history)
 

@@ -1,6 +1,7 @@
 """Results that others have published: a course's runs, NIST's certified values, and real files."""
 
 import json
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -86,3 +87,16 @@ def test_nist(name, copies, reference):
             table.stderr, np.array(wanted["stderr"], float), rtol=1e-10, atol=1e-14 * name.startswith("W")
         )
         assert fit.residual_sd == pytest.approx(float(wanted["residual_sd"]), rel=1e-10, abs=1e-14)
+
+
+@pytest.mark.parametrize("l2", [1e-9, 1.0])
+@pytest.mark.parametrize("copies", [1, 512])
+def test_wampler5_is_refined_under_a_penalty(l2, copies, reference):
+    y, x = np.loadtxt(reference / "nist/Wampler5.csv", delimiter=",", skiprows=1).T
+    A = np.array([[Fraction(int(value)) ** power for power in range(6)] for value in x])
+    system = np.column_stack([A.T @ A + np.diag([0, *[Fraction(l2)] * 5]), A.T @ list(map(Fraction, y))])
+    for pivot in range(6):  # Gauss and Jordan, in exact arithmetic
+        system[pivot] /= system[pivot, pivot]
+        system -= np.outer(system[:, pivot] * (np.arange(6) != pivot), system[pivot])
+    fit = jaxreg.solve(np.tile(x, copies), np.tile(y, copies), degree=5, l2=l2 * copies, scale="none")
+    assert_allclose([fit.bias, *fit.weights], system[:, -1].astype(float), rtol=1e-13)

@@ -73,7 +73,7 @@ def test_a_weight_is_a_number_of_repeats(seed, method, scale):
     (X, y), weight = table(seed=seed), np.random.default_rng(seed).integers(0, 4, 120)
     X[weight.argmin()] = 1e12
     estimate, options = getattr(jaxreg, method), {"scale": scale, "ddof": 1, "l2": 5 * (method == "fit")}
-    weighted = estimate(X, y, sample_weight=weight, **options)
+    weighted = estimate(X, y, sample_weight=weight, counts=True, **options)
     repeated = estimate(X.repeat(weight, axis=0), y.repeat(weight), **options)
     assert_allclose(weighted.theta, repeated.theta, rtol=1e-7)
     assert_allclose(weighted.summary().stderr, repeated.summary().stderr)

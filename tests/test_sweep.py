@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 import jaxreg
 from jaxreg import FitWarning
 from jaxreg.data.dataset import Batch
-from jaxreg.engine.folds import Folds
-from jaxreg.engine.watch import Watch
+from jaxreg.data.folds import Folds
 from jaxreg.errors import Interrupted
+from jaxreg.runtime import Runtime
 from tests.oracles import allow_warnings, least_squares, optax_loop, scaled, table, textbook
 
 X, Y = table()
@@ -166,6 +166,8 @@ def test_cross_validation_equals_scikit_learns(cv, on_rows):
         [cross_val_score(model, X, Y, cv=cv, scoring="neg_mean_squared_error") for model in models]
     )
     assert_allclose(sweep.table.cv_mse, errors.mean(axis=1), rtol=1e-7)
+    if on_rows:
+        assert_allclose(sweep.table.cv_loss, errors.mean(axis=1) / 2, rtol=1e-7)
     assert_allclose(sweep.table.cv_se, errors.std(axis=1, ddof=1) / errors.shape[1] ** 0.5, rtol=1e-6)
     assert_allclose(
         sweep.best.predict(X), models[errors.mean(axis=1).argmin()].fit(X, Y).predict(X), atol=1e-7
@@ -234,7 +236,7 @@ def test_ctrl_c_keeps_where_the_trials_stood(monkeypatch):
         if label == "Descending":
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Watch, "show", interrupt)
+    monkeypatch.setattr(Runtime, "show", interrupt)
     with pytest.raises(Interrupted) as caught:
         jaxreg.sweep(X, Y, scale=["zscore", "max"], learning_rate=[1e-7, 0.3])
     sweep = caught.value.sweep

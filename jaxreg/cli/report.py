@@ -2,8 +2,10 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from jaxreg.results import Fit, Sweep
 from jaxreg.results.storage import plain
@@ -12,6 +14,7 @@ _DIGITS = {
     "coef": 10,
     "cost": 8,
     "autodiff": 12,
+    "on_rows": 12,
     "closed_form": 12,
     "t": 4,
     "p": 3,
@@ -20,11 +23,11 @@ _DIGITS = {
 }
 
 
-def as_json(content: Any) -> str:
+def as_json(content: object) -> str:
     return json.dumps(plain(content, lambda _: None))
 
 
-def result(found: Any, wants_json: bool) -> str:
+def result(found: Fit | Sweep, wants_json: bool) -> str:
     if isinstance(found, Fit):
         return as_json(_fit_fields(found)) if wants_json else _fit_text(found)
     if not wants_json:
@@ -36,7 +39,7 @@ def result(found: Any, wants_json: bool) -> str:
     )
 
 
-def check_text(check: dict[str, Any]) -> str:
+def check_text(check: Mapping[str, Any]) -> str:
     rows = [{"point": at["point"], **row} for at in check["gradients"] for row in at["parameters"]]
     differences = ", ".join(f"{at['finite_differences']} at {at['point']}" for at in check["gradients"])
     return "\n".join(
@@ -44,7 +47,7 @@ def check_text(check: dict[str, Any]) -> str:
             f"jax.grad against the closed-form partial derivatives (scale: {check['scale']})",
             _table({name: [row[name] for row in rows] for name in rows[0]}),
             f"Finite differences: {differences}.\n",
-            f"The compiled loop against θ* + (I − αH)^t (θ0 − θ*), at α = {check['learning_rate']:.4g}",
+            f"The compiled loop against the textbook's iterates, at α = {check['learning_rate']:.4g}",
             _table({name: [row[name] for row in check["iterates"]] for name in check["iterates"][0]}),
             "\nAll agree." if check["ok"] else "\nThe check FAILED.",
         ]
@@ -67,23 +70,24 @@ def _fit_text(fit: Fit) -> str:
     if fit.status == "diverged":
         return "\n".join([*lines, fit.explain()])
     names, columns = fit.coefficient_table()
-    is_exact = fit.theta is not None and not fit.steps and math.isnan(fit.learning_rate)
+    is_exact = fit.loss == "squared" and not fit.steps and math.isnan(fit.learning_rate)
     lines += [
         "",
         _table({"term": names, **(columns if fit.stderr is not None else {"coef": columns["coef"]})}),
         "",
     ]
     deviation = "" if math.isnan(fit.residual_sd) else f", residual deviation {fit.residual_sd:.6g}"
-    r2 = "" if math.isnan(fit.r2) else f", R² {fit.r2:{'.10f' if fit.r2 > -1e6 else '.3g'}}"
+    measure = "R²" if fit.loss in ("squared", "function") else "share of deviance explained"
+    r2 = "" if math.isnan(fit.r2) else f", {measure} {fit.r2:{'.10f' if fit.r2 > -1e6 else '.3g'}}"
     lines.append(f"Cost {fit.cost:.8g}{r2}{deviation}")
     lines.append(
         f"Rank {fit.rank} of {len(names)}, condition number {fit.condition_number:.3g}, scale {fit.scale}"
     )
     if is_exact:
         return "\n".join([*lines, fit.inference_note or "Intervals are at 95%."])
-    return "\n".join(
-        [*lines, f"Plain descent is stable below 2/L = {fit.max_learning_rate:.4g}.", fit.explain()]
-    )
+    if not math.isnan(fit.learning_rate):
+        lines.append(f"Plain descent is stable below 2/L = {fit.max_learning_rate:.4g}.")
+    return "\n".join([*lines, fit.explain()])
 
 
 def _sweep_text(sweep: Sweep) -> str:
@@ -91,6 +95,8 @@ def _sweep_text(sweep: Sweep) -> str:
     lines = [_table({**sweep.columns, "": marks}), ""]
     meanings = {
         "max_steps": "ran out of steps",
+        "stalled": "no more progress, and no evidence of an optimum",
+        "unbounded": "there is no optimum",
         "diverged": "the rate is too large, so the cost grows",
         "interrupted": "stopped by Ctrl-C",
     }
@@ -101,7 +107,7 @@ def _sweep_text(sweep: Sweep) -> str:
     return "\n".join([*lines, sweep.why_no_best or f"The best trial. {_fit_text(sweep.best)}"])
 
 
-def _table(columns: dict[str, Sequence[Any]]) -> str:
+def _table(columns: Mapping[str, Sequence[object] | np.ndarray]) -> str:
     """Never wrapped or cut to the terminal's width, which would lose digits."""
     from rich.cells import cell_len
 
@@ -114,7 +120,7 @@ def _table(columns: dict[str, Sequence[Any]]) -> str:
     return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
 
 
-def _cell(value: Any, digits: int = 6) -> str:
+def _cell(value: object, digits: int = 6) -> str:
     if isinstance(value, float):
         return "-" if math.isnan(value) else f"{value:.{digits}g}"
     # A control character in a column's name must not reach the terminal.

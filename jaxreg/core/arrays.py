@@ -14,3 +14,10 @@ from jaxtyping import PyTree as PyTree
 
 # Code that takes either is written over the array API: it runs on the host, or under JAX's transformations.
 Array: TypeAlias = jax.Array | np.ndarray
+Scalar: TypeAlias = Float[Array, ""] | float
+
+# On the host.
+Vector: TypeAlias = Float[np.ndarray, " length"]
+Matrix: TypeAlias = Float[np.ndarray, "rows columns"]
+Mask: TypeAlias = Bool[np.ndarray, " length"]
+Indices: TypeAlias = Int[np.ndarray, " length"]

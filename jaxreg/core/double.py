@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array
 
 _HIGH_BITS = -(1 << 27)
 
@@ -12,17 +15,17 @@ _HIGH_BITS = -(1 << 27)
 class Double:
     """The number high + low, where low is below the last bit of high."""
 
-    high: Any
-    low: Any
+    high: Array
+    low: Array
 
     @staticmethod
-    def sum_of(left: Any, right: Any) -> Double:
+    def sum_of(left: Array, right: Array) -> Double:
         """Two floats added without error (Knuth)."""
         total = left + right
         from_right = total - left
         return Double(total, (left - (total - from_right)) + (right - from_right))
 
-    def __getitem__(self, index: Any) -> Double:
+    def __getitem__(self, index: Array | slice) -> Double:
         return Double(self.high[index], self.low[index])
 
     def __add__(self, other: Double) -> Double:
@@ -37,7 +40,7 @@ class Double:
         small = a_rest * b_rest + (self.high * other.low + self.low * other.high)
         return Double(total.high, total.low + (cross.low + small))
 
-    def scaled(self, power_of_two: Any) -> Double:
+    def scaled(self, power_of_two: Array) -> Double:
         return Double(self.high * power_of_two, self.low * power_of_two)
 
 
@@ -58,20 +61,20 @@ class SlicedMatrix:
     def transposed_times(self, vector: Double) -> Double:
         return self._product([part.T for part in self._slices], vector.scaled(self._sizes))
 
-    def _product(self, slices: list[Any], vector: Double) -> Double:
+    def _product(self, slices: list[Array], vector: Double) -> Double:
         size = _bound(vector.high, axis=0)
         (a, b, c), (x, y, z) = slices, _slices(vector.scaled(1 / size), self._bits)
         rest = a @ z + b @ (y + z) + c @ (x + y + z)
         return (Double.sum_of(a @ x, a @ y) + Double.sum_of(b @ x, rest)).scaled(size)
 
 
-def _bound(values: Any, axis: int) -> Any:
+def _bound(values: Array, axis: int) -> Array:
     """A power of two above every magnitude."""
     xp = values.__array_namespace__()
     return xp.ldexp(1.0, xp.frexp(abs(values).max(axis=axis))[1])
 
 
-def _slices(values: Double, bits: int) -> list[Any]:
+def _slices(values: Double, bits: int) -> list[Array]:
     """Numbers below 1 as their first `bits` bits, their next, and the rest."""
     coarse, fine = 1.5 * 2.0 ** (52 - bits), 1.5 * 2.0 ** (52 - 2 * bits)
     first = (values.high + coarse) - coarse
@@ -80,6 +83,6 @@ def _slices(values: Double, bits: int) -> list[Any]:
     return [first, second, (rest - second) + values.low]
 
 
-def _split(value: Any) -> tuple[Any, Any]:
+def _split(value: Array) -> tuple[Array, Array]:
     high = (value.view("int64") & _HIGH_BITS).view("float64")
     return high, value - high

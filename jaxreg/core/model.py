@@ -6,66 +6,101 @@ from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 
+from jaxreg.core.algebra import dot
+from jaxreg.core.losses.loss import Loss
+from jaxreg.core.losses.squared import squared
+
 if TYPE_CHECKING:
-    from jaxtyping import Array, ArrayLike, Float
+    from typing import TypeAlias
 
-    Theta = Float[Array, " parameters"]
-    Matrix = Float[Array, "rows columns"]
-    Vector = Float[Array, " rows"]
-    Scalar = Float[Array, ""]
+    import jax
 
+    from jaxreg.core.arrays import Array, Float, Scalar
 
-def dot(left: Array, right: Array) -> Array:
-    # A GPU's default float32 product keeps 10 bits, which moves weights in the third digit.
-    # Float64 needs no such request, and on a CPU it would rule out the fastest kernels.
-    return jnp.matmul(left, right, precision=None if jnp.result_type(left, right) == "float64" else "highest")
-
-
-def predict(theta: Theta, X: Matrix, *, intercept: bool = True) -> Vector:
-    """f(x) = w·x + b, for θ = [b, w]. Without an intercept, θ = w."""
-    return dot(X, theta[1:]) + theta[0] if intercept else dot(X, theta)
+    Theta: TypeAlias = Float[Array, "parameters *targets"]
+    Features: TypeAlias = Float[Array, "rows features"]
+    Targets: TypeAlias = Float[Array, "rows *targets"]
+    Weights: TypeAlias = Float[Array, " rows"]
+    Penalty: TypeAlias = Float[Array, " features"] | Scalar
 
 
-def squared_loss(prediction: Vector, y: Vector) -> Vector:
-    """Half the squared error of each row."""
-    return 0.5 * (prediction - y) ** 2
+def predict(theta: Theta, X: Features, *, intercept: bool = True) -> Targets:
+    """f(x) = w·x + b, for θ = [b, w]. Without an intercept, θ = w. θ may have a column for each target."""
+    theta, X = jnp.asarray(theta), jnp.asarray(X)
+    if not intercept:
+        return dot(X, theta)
+    products = dot(X, theta[1:])
+    return products + jnp.broadcast_to(theta[0], products.shape)
 
 
 def cost(
     theta: Theta,
-    X: Matrix,
-    y: Vector,
-    sample_weight: Vector | None = None,
-    l2: ArrayLike = 0.0,
+    X: Features,
+    y: Targets,
+    sample_weight: Weights | None = None,
+    l2: Penalty = 0.0,
     *,
     intercept: bool = True,
-) -> Scalar:
-    """J = (Σ sᵢeᵢ² + l2·‖w‖²) / 2m, where sᵢ are the sample weights and m is their sum."""
-    weight = _row_weights(X, y, sample_weight)
-    errors = jnp.sum(weight * squared_loss(predict(theta, X, intercept=intercept), y))
-    return (errors + 0.5 * l2 * jnp.sum(theta[int(intercept) :] ** 2)) / jnp.sum(weight)
+    loss: Loss = squared,
+) -> Float[jax.Array, ""]:
+    """J = (Σ sᵢ·loss(f(xᵢ), yᵢ) + ½ Σ l2ⱼ·wⱼ²) / m, for sample weights sᵢ that add up to m.
+
+    `l2` is a number, or one for each feature. The costs of several targets add up.
+    """
+    weight = row_weights(X, sample_weight)
+    losses = loss(_prediction_of(y, theta, X, intercept), y)
+    return (jnp.sum(dot(weight, losses)) + penalty(theta[int(intercept) :], l2)) / jnp.sum(weight)
 
 
 def gradient(
     theta: Theta,
-    X: Matrix,
-    y: Vector,
-    sample_weight: Vector | None = None,
-    l2: ArrayLike = 0.0,
+    X: Features,
+    y: Targets,
+    sample_weight: Weights | None = None,
+    l2: Penalty = 0.0,
     *,
     intercept: bool = True,
+    loss: Loss = squared,
 ) -> Theta:
-    """∂J/∂b = Σ sᵢeᵢ / m and ∂J/∂wⱼ = (Σ sᵢeᵢxᵢⱼ + l2·wⱼ) / m. Training never uses it."""
-    weight = _row_weights(X, y, sample_weight)
-    errors = weight * (predict(theta, X, intercept=intercept) - y)
-    slopes = dot(errors, X) + l2 * theta[int(intercept) :]
-    return (jnp.append(jnp.sum(errors), slopes) if intercept else slopes) / jnp.sum(weight)
+    """∂J/∂b = Σ sᵢeᵢ / m and ∂J/∂wⱼ = (Σ sᵢeᵢxᵢⱼ + l2ⱼ·wⱼ) / m. Training never uses it.
+
+    eᵢ is the error f(xᵢ) − yᵢ, or the closed-form derivative of another `loss`.
+    """
+    weight, weights = row_weights(X, sample_weight), theta[int(intercept) :]
+    errors = _scale_rows(weight, loss.derivative(_prediction_of(y, theta, X, intercept), y))
+    slopes = dot(X.T, errors) + _scale_rows(for_each_feature(l2, len(weights)), weights)
+    parts = [jnp.sum(errors, axis=0, keepdims=True), slopes] if intercept else [slopes]
+    return jnp.concatenate(parts) / jnp.sum(weight)
 
 
-def _row_weights(X: Matrix, y: Vector, sample_weight: Vector | None) -> Vector:
-    import chex  # Slow to import, and the command line's fits never come here.
+def penalty(weights: Float[Array, "features *targets"], l2: Penalty) -> Float[jax.Array, ""]:
+    """½ Σ l2ⱼ·wⱼ²"""
+    return 0.5 * jnp.sum(_scale_rows(for_each_feature(l2, len(weights)), weights**2))
 
-    weight = jnp.ones(len(X)) if sample_weight is None else sample_weight
-    # A y of shape (m, 1) would broadcast against the predictions in silence.
-    chex.assert_shape([y, weight], (len(X),), exception_type=ValueError)
-    return weight
+
+def for_each_feature(l2: Penalty, features: int) -> Float[jax.Array, " features"]:
+    l2 = jnp.asarray(l2)
+    if l2.shape not in ((), (features,)):
+        raise ValueError(
+            f"l2 has shape {l2.shape}; it must be a number, or one for each of {features} features"
+        )
+    return jnp.broadcast_to(l2, (features,))
+
+
+def row_weights(X: Features, sample_weight: Weights | None) -> Float[jax.Array, " rows"]:
+    if sample_weight is None:
+        return jnp.ones(len(X), jnp.result_type(X, float))
+    if jnp.shape(sample_weight) != (len(X),):
+        raise ValueError(f"sample_weight has shape {jnp.shape(sample_weight)}; X has {len(X)} rows")
+    return jnp.asarray(sample_weight)
+
+
+def _prediction_of(y: Targets, theta: Theta, X: Features, intercept: bool) -> Targets:
+    prediction = predict(theta, X, intercept=intercept)
+    if prediction.shape != jnp.shape(y):  # A y of shape (m, 1) would broadcast in silence.
+        raise ValueError(f"y has shape {jnp.shape(y)}, but the predictions have shape {prediction.shape}")
+    return prediction
+
+
+def _scale_rows(factors: Array, array: Array) -> Array:
+    return jnp.expand_dims(factors, range(1, array.ndim)) * array

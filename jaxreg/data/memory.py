@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from jaxreg.data.dataset import Batch, Dataset
-from jaxreg.errors import InputError
+from jaxreg.errors import InputError, option
+
+_SMALL_CELLS = 12_000_000  # about 100 MB
 
 
 def memory_bytes() -> float:
@@ -26,8 +28,8 @@ def require_memory(cells: float) -> None:
     """Rows are held about four times over: as read, scaled, in blocks, and on the device."""
     if (needed := 4 * 8 * cells) > (available := memory_bytes()):
         raise InputError(
-            "loss, model, batch_size and a cv splitter need the rows in memory: about "
-            f"{needed / 1e9:.3g} GB, of {available / 1e9:.3g} GB here. Without them, the rows stream"
+            f"descent on rows, and a splitter as {option('cv')}, need the rows in memory: about {needed / 1e9:.3g} GB, "
+            f"of {available / 1e9:.3g} GB here. With no rate, optimizer or steps, and a number of folds, they stream"
         )
 
 
@@ -45,6 +47,20 @@ def hold(dataset: Dataset, progress: Callable[[float], None]) -> Dataset:
         if batches:
             require_memory((batch.start + len(batch.X)) * (batch.X.shape[1] + 2) / max(done, 0.01))
         batches.append(batch)
+    return _holding(dataset, batches)
+
+
+def hold_if_small(dataset: Dataset, progress: Callable[[float], None]) -> Dataset:
+    """Spare many passes their parsing, where that takes little memory."""
+    batches: list[Batch] = []
+    for batch in dataset.batches(progress):
+        if batches and (batch.start + len(batch.X)) * (batch.X.shape[1] + 2) > _SMALL_CELLS:
+            return dataset
+        batches.append(batch)
+    return _holding(dataset, batches)
+
+
+def _holding(dataset: Dataset, batches: list[Batch]) -> Dataset:
     if len(batches) == 1:
         return replace(dataset, held=batches[0])
     if not batches:

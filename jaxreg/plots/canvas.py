@@ -1,29 +1,52 @@
 """Axes to draw on, and labels that stay text whatever a column is called."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxreg.errors import InputError
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.text import Text
+
 BLUE, ORANGE, RED, GREY = "#1f6fb4", "#e07b00", "#d1302f", "#555555"
-STAR = {"marker": "*", "ms": 14, "mfc": "gold", "mec": "black", "mew": 0.7, "ls": "", "zorder": 5}
+STAR: dict[str, Any] = {
+    "marker": "*",
+    "ms": 14,
+    "mfc": "gold",
+    "mec": "black",
+    "mew": 0.7,
+    "ls": "",
+    "zorder": 5,
+}
 
 
-def axes(ax: Any, count: int = 1) -> Any:
+def axes(ax: Axes | None) -> Axes:
     """The caller's Axes, or new ones."""
+    return _panels(ax, 1)[0]
+
+
+def pair_of_axes(ax: Sequence[Axes] | None) -> Sequence[Axes]:
+    return _panels(ax, 2)
+
+
+def _panels(ax: Any, count: int) -> Any:
     if ax is None:
         import matplotlib.pyplot as plt
 
-        return plt.subplots(1, count, figsize=(1.6 + 4.8 * count, 5.2), layout="constrained")[1]
+        ax = plt.subplots(1, count, figsize=(1.6 + 4.8 * count, 5.2), layout="constrained")[1]
     if np.size(ax) != count:
         raise InputError(f"ax holds {np.size(ax)} Axes; this plot needs {count}: plt.subplots(1, {count})")
-    return np.ravel(ax) if count > 1 else np.ravel(ax)[0]
+    return np.ravel(ax)
 
 
-def finish(ax: Any, title: str, x: str, y: str, *, is_crowded: bool = False) -> Any:
+def finish(ax: Axes, title: str, x: str, y: str, *, is_crowded: bool = False) -> Axes:
     for text in (ax.set_title(title, size="medium"), ax.set_xlabel(x), ax.set_ylabel(y)):
         _as_written(text)
     ax.spines[["top", "right"]].set_visible(False)
@@ -38,7 +61,7 @@ def finish(ax: Any, title: str, x: str, y: str, *, is_crowded: bool = False) -> 
     return ax
 
 
-def name_ticks(axis: Any, values: Sequence[Any], most: int = 6) -> None:
+def name_ticks(axis: Axis, values: Sequence[object], most: int = 6) -> None:
     """Label positions 0, 1, … with these values, or with evenly spaced ones of them."""
     ticks = range(0, len(values), -(-len(values) // most))
     axis.set_ticks(ticks, [short(values[at]) for at in ticks])
@@ -46,18 +69,18 @@ def name_ticks(axis: Any, values: Sequence[Any], most: int = 6) -> None:
     axis.set_ticklabels([short(_as_written(text)) for text in axis.get_ticklabels()], parse_math=False)
 
 
-def short(value: Any) -> str:
+def short(value: object) -> str:
     text = f"{value:.3g}" if isinstance(value, float) else str(value)
     return text if len(text) <= 32 else f"{text[:20]}…{text[-11:]}"
 
 
-def is_wide(values: Any) -> bool:
+def is_wide(values: np.ndarray) -> bool:
     """Whether these call for a log axis."""
     finite = values[np.isfinite(values)]
     return bool(len(finite) and finite.min() >= 0 and finite.max() > 20 * finite.min())
 
 
-def _as_written(text: Any) -> str:
+def _as_written(text: Text) -> str:
     """No mathtext. A character that no installed font has becomes its \\u escape, not a box and a warning."""
     from matplotlib.font_manager import findfont
 
@@ -70,7 +93,7 @@ def _as_written(text: Any) -> str:
 
 
 @cache
-def _characters(path: Any) -> frozenset[int]:
+def _characters(path: str) -> frozenset[int]:
     from matplotlib.font_manager import get_font
 
     try:

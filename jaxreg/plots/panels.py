@@ -1,20 +1,26 @@
 """One figure with the plots that suit a result."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
-from jaxreg.plots.data import contours, fitted_curve, is_least_squares, residuals, scaling
+from jaxreg.plots.data import fitted_curve, residuals, scaling
+from jaxreg.plots.descent import contours, is_least_squares
 from jaxreg.plots.trials import cost_against, heat_map, learning_curves
 from jaxreg.results import Fit, Sweep
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # Past this, two features say little about the cost, and their contours are slow to compute.
 _MOST_CONTOUR_FEATURES = 100
 
-Plot = Callable[..., Any]
+Plot = Callable[..., object]
 
 
-def overview(result: Fit | Sweep) -> Any:
+def overview(result: Fit | Sweep) -> Figure:
     """A matplotlib Figure, made without pyplot: it needs no display, and no closing."""
     from matplotlib.figure import Figure
 

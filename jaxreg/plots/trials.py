@@ -1,13 +1,26 @@
 """Plots of how descent went: the cost by step, and by setting."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from jaxreg.errors import InputError, listing
 from jaxreg.plots.canvas import BLUE, GREY, RED, STAR, axes, finish, is_wide, name_ticks, short
 from jaxreg.results import Fit, Sweep
+from jaxreg.results.ranking import ranking_measure
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.typing import ColorType
+    from numpy.typing import ArrayLike
+
+    from jaxreg.core.arrays import Vector
+
+T = TypeVar("T")
 
 _MOST_LINES = 10
 # Much higher, and the margins of a log axis overflow.
@@ -20,7 +33,9 @@ _TITLES = {
 }
 
 
-def learning_curves(result: Fit | Sweep, ax: Any = None, *, trials: Sequence[int] | None = None) -> Any:
+def learning_curves(
+    result: Fit | Sweep, ax: Axes | None = None, *, trials: Sequence[int] | None = None
+) -> Axes:
     """The cost at each step. Of a large sweep, a few evenly spaced trials and the best, or these `trials`."""
     if isinstance(result, Sweep):
         if trials is None:
@@ -42,6 +57,7 @@ def learning_curves(result: Fit | Sweep, ax: Any = None, *, trials: Sequence[int
     for label, fit, is_best in curves:
         steps = np.union1d(np.arange(len(fit.history)) * fit.record_every, fit.steps)
         costs = np.append(fit.history, fit.cost)[: len(steps)]
+        style: dict[str, Any]
         if fit.status == "diverged":  # Follow it to the top of the chart and no further.
             costs = np.fmin(costs[: 1 + np.argmin([*(costs <= top), False])], top)
             style = {"color": RED, "ls": "--", "marker": "x", "clip_on": False, "in_layout": False}
@@ -62,12 +78,12 @@ def learning_curves(result: Fit | Sweep, ax: Any = None, *, trials: Sequence[int
     return finish(ax, title, "step", "cost", is_crowded=len(curves) > 3)
 
 
-def cost_against_rate(result: Sweep, ax: Any = None, *, measure: str | None = None) -> Any:
+def cost_against_rate(result: Sweep, ax: Axes | None = None, *, measure: str | None = None) -> Axes:
     """The final cost, or the validation error, against α, with 2/L and the exact optimum."""
     return cost_against(result, ax, setting="learning_rate", measure=measure)
 
 
-def cost_against(result: Sweep, ax: Any = None, *, setting: str, measure: str | None = None) -> Any:
+def cost_against(result: Sweep, ax: Axes | None = None, *, setting: str, measure: str | None = None) -> Axes:
     """A column of the table against any varied setting, with a line for each choice of the others."""
     table, measure = _scored(result, measure, setting)
     ax, others = axes(ax), [name for name in result.varied if name != setting]
@@ -107,8 +123,13 @@ def cost_against(result: Sweep, ax: Any = None, *, setting: str, measure: str | 
 
 
 def heat_map(
-    result: Sweep, ax: Any = None, *, x: str | None = None, y: str | None = None, measure: str | None = None
-) -> Any:
+    result: Sweep,
+    ax: Axes | None = None,
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    measure: str | None = None,
+) -> Axes:
     """A column of the table over two varied settings. Where more vary, each cell shows its least value."""
     spare = [name for name in getattr(result, "varied", []) if name not in (x, y)]
     if len(spare) < (x, y).count(None):
@@ -139,27 +160,26 @@ def heat_map(
     return finish(ax, title, _title(x), _title(y), is_crowded=True)
 
 
-def _begun(sweep: Sweep) -> Any:
+def _begun(sweep: Sweep) -> pd.DataFrame:
     return sweep.table[(sweep.table.status != "interrupted") | (sweep.table.steps > 0)]
 
 
-def _scored(sweep: Sweep, measure: str | None, *settings: str) -> tuple[Any, str]:
+def _scored(sweep: Sweep, measure: str | None, *settings: str) -> tuple[pd.DataFrame, str]:
     """The table, with the measure as `score`: NaN for a diverged trial."""
     if not isinstance(sweep, Sweep):
         raise InputError(f"this plot compares trials, so it takes a Sweep, not a {type(sweep).__name__}")
     if unvaried := [name for name in settings if name not in sweep.varied]:
         raise InputError(f"this sweep does not vary {unvaried[0]!r}. It varies [{listing(sweep.varied)}]")
     table = _begun(sweep)
-    # Losses of different kinds cannot share an axis, but their squared errors can.
     measures = [name for name in ("cv_loss", "cv_mse", "cost", "gap", "steps") if name in table]
-    measure = measure or measures[measures[0] == "cv_loss" and "loss" in sweep.varied]
+    measure = measure or ranking_measure(measures, is_loss_varied="loss" in sweep.varied)
     if measure not in measures:
         raise InputError(f"measure is {measure!r}; it must be one of {listing(measures)}")
     is_sound = (table.status != "diverged") & np.isfinite(table[measure])
     return table.assign(score=table[measure].where(is_sound)), measure
 
 
-def _scale_x(ax: Any, values: Any, setting: str) -> None:
+def _scale_x(ax: Axes, values: Vector, setting: str) -> None:
     positive = values[values > 0]
     if setting == "degree" or not is_wide(positive):
         ax.locator_params(axis="x", integer=setting == "degree")
@@ -169,30 +189,30 @@ def _scale_x(ax: Any, values: Any, setting: str) -> None:
         ax.set_xscale("log")
 
 
-def _draw_optima(ax: Any, costs: Any, gaps: Any, most: int) -> Any:
+def _draw_optima(ax: Axes, costs: ArrayLike, gaps: ArrayLike, most: int) -> Vector:
     """Draw each exact optimum that is not lost in the rounding of the costs, unless there are too many."""
     optima = np.subtract(costs, gaps)
     optima = _distinct(optima[optima > 1e-9 * np.asarray(costs)])
-    return _draw_rules(ax.axhline, optima if len(optima) <= most else [], "exact optimum", GREY)
+    return _draw_rules(ax.axhline, optima if len(optima) <= most else optima[:0], "exact optimum", GREY)
 
 
-def _draw_rules(draw: Any, values: Any, name: str, colour: str) -> Any:
+def _draw_rules(draw: Callable[..., object], values: Vector, name: str, colour: str) -> Vector:
     for at, value in enumerate(values):
         label = f"{name} = {value:.4g}" if len(values) == 1 else name * (at == 0)
         draw(value, color=colour, ls=":", lw=1.2, label=label)
     return values
 
 
-def _distinct(values: Any) -> Any:
+def _distinct(values: ArrayLike) -> Vector:
     values = np.sort(np.asarray(values, float)[np.isfinite(values)])
     return values[np.diff(values, prepend=-np.inf) > 1e-4 * np.abs(values)]
 
 
-def _spaced(items: Any) -> list[Any]:
+def _spaced(items: Sequence[T]) -> list[T]:
     return [items[at] for at in np.unique(np.linspace(0, len(items) - 1, _MOST_LINES).round().astype(int))]
 
 
-def _colours(count: int) -> Any:
+def _colours(count: int) -> Sequence[ColorType]:
     from matplotlib import colormaps
 
     return colormaps["viridis"](np.linspace(0.85, 0, count)) if count > 1 else [BLUE]

@@ -1,27 +1,36 @@
 """One fitted model, with the story of how it was reached."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
+from jaxreg.core.objectives.nonlinear import flattened
 from jaxreg.data.dataset import NO_TARGET, Batch, reopen_dataset
-from jaxreg.engine.landscape import condition_number
-from jaxreg.engine.precision import float64
-from jaxreg.engine.predictor import Predictor
-from jaxreg.engine.problem import Problem
-from jaxreg.engine.survey import Survey
-from jaxreg.errors import InputError
-from jaxreg.options import Options, read_options
+from jaxreg.data.reading import FileOptions, read_options
+from jaxreg.data.survey import Survey
+from jaxreg.errors import InputError, option
 from jaxreg.results import inference, storage
+from jaxreg.results.explaining import explain
+from jaxreg.results.predictor import ModelPredictor, Predictor
+from jaxreg.results.scoring import share_explained
+from jaxreg.run.causes import parameter_names
+from jaxreg.run.functions import as_loss
+from jaxreg.runtime import float64
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from jaxreg.core.arrays import PyTree, Vector
+    from jaxreg.run.arguments import Data, Model, Side
+
 NAN = float("nan")
+StatusName = Literal["converged", "max_steps", "stalled", "unbounded", "diverged", "interrupted"]
 
 
 @dataclass(frozen=True)
@@ -29,9 +38,9 @@ class Training:
     """What plots draw on. It holds some of the user's rows, so it is neither saved nor pickled."""
 
     survey: Survey
-    options: Options
+    ddof: int
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
         return type(None), ()
 
 
@@ -40,17 +49,19 @@ class Fit:
     """The result of `fit` or `solve`, or one trial of a sweep. docs/reference.md describes each field."""
 
     feature_names: list[str]
-    weights: Any = None
+    weights: Vector | None = None
     bias: float | None = None
-    theta: Any = None
+    theta: Vector | None = None
     scale: str
     intercept: bool
     l2: float
+    loss: str
 
-    status: str
+    status: StatusName
+    cause: str = ""
     steps: int
     cost: float
-    history: Any
+    history: Vector
     record_every: int = 1
     learning_rate: float = NAN
     max_learning_rate: float
@@ -67,7 +78,7 @@ class Fit:
     dropped_rows: list[int]
     columns_dropped: dict[str, str]
 
-    stderr: Any = None
+    stderr: Vector | None = None
     residual_sd: float = NAN
     degrees_of_freedom: float = NAN
     inference_note: str = "Standard errors come from solve, not from descent."
@@ -77,36 +88,66 @@ class Fit:
     training: Training | None = field(default=None, metadata={"internal": True})
 
     @property
-    def params(self) -> Any:
+    def params(self) -> PyTree:
         """The pytree of a user's model."""
-        return self.predictor.params
+        return self.predictor.params if isinstance(self.predictor, ModelPredictor) else None
 
     @property
     def target(self) -> str:
         return self.predictor.design.features.schema.target
 
-    def predict(self, X: Any, **read: Any) -> Any:
-        """Predictions for raw rows: an array, a DataFrame or a file. NaN where a value is missing."""
-        batches = list(self.predict_batches(X, **read))
+    def predict(self, X: Data, *, response: bool = False, **read: Unpack[FileOptions]) -> Vector:
+        """Predictions for raw rows: an array, a table or a file. NaN where a value is missing.
+
+        They are what the loss was given, such as logits or log rates. With `response` they are in the
+        units of y: probabilities, or rates.
+        """
+        batches = list(self.predict_batches(X, response=response, **read))
         return batches[0] if len(batches) == 1 else np.concatenate([np.empty(0), *batches])
 
-    def predict_batches(self, X: Any, **read: Any) -> Iterator[Any]:
+    def predict_batches(
+        self, X: Data, *, response: bool = False, **read: Unpack[FileOptions]
+    ) -> Iterator[Vector]:
         """`predict`, a batch at a time, for a file of any length."""
-        return map(self.predictor, self._batches(X, NO_TARGET, read))
+        if response and not self.has_response:
+            raise InputError(
+                f"{option('response', True)} needs the link of the loss, which a function does not tell. "
+                "Apply its inverse to the predictions yourself, or fit with one of jaxreg.losses"
+            )
+        predictions = map(self.predictor, self._batches(X, NO_TARGET, read))
+        return map(self.as_response, predictions) if response else predictions
 
-    def score(self, X: Any, y: Any = None, **read: Any) -> float:
-        """R² about the mean of y, over the rows with no missing value. By default y is the fit's target."""
-        batches = self._batches(X, y, read)
-        pairs = [np.stack([self.predictor(batch), np.asarray(batch.y, float)]) for batch in batches]
+    @property
+    def has_response(self) -> bool:
+        """Whether predictions can be put in the units of y."""
+        return self.loss != "function" or not np.isnan(self.r2)
+
+    def as_response(self, prediction: Vector) -> Vector:
+        with np.errstate(all="ignore"):
+            return (
+                prediction if self.loss == "function" else np.asarray(as_loss(self.loss).response(prediction))
+            )
+
+    def score(self, X: Data, y: Side | None = None, **read: Unpack[FileOptions]) -> float:
+        """The share of deviance explained, over the rows with no missing value. For least squares it is R².
+
+        By default y is the fit's target. The score is NaN if the fit has no `r2`.
+        """
+        pairs = [
+            np.stack([self.predictor(batch), np.asarray(batch.y, float)])
+            for batch in self._batches(X, y, read)
+        ]
         both = np.concatenate([np.empty((2, 0)), *pairs], axis=1)
         prediction, actual = both[:, ~np.isnan(both).any(axis=0)]
         if not len(actual) or np.isinf(actual).any():
             raise InputError("score needs a finite y, and at least one row with no missing value")
-        if actual.min() == actual.max():
-            return float(np.allclose(prediction, actual, rtol=1e-6, atol=0))
-        return float(1 - np.mean((prediction - actual) ** 2) / actual.var())
+        if not self.has_response:
+            return NAN
+        return share_explained(
+            as_loss("squared" if self.loss == "function" else self.loss), prediction, actual
+        )
 
-    def summary(self, confidence: float = 0.95) -> "pd.DataFrame":
+    def summary(self, confidence: float = 0.95) -> pd.DataFrame:
         """Each coefficient with its standard error, t and p value and confidence interval."""
         import pandas as pd
 
@@ -117,12 +158,13 @@ class Fit:
             table["note"] = self.inference_note
         return table
 
-    def coefficient_table(self, confidence: float = 0.95) -> tuple[list[str], dict[str, Any]]:
+    def coefficient_table(self, confidence: float = 0.95) -> tuple[list[str], dict[str, Vector]]:
         """The rows and columns of `summary`, without pandas."""
         if self.weights is None:
-            raise InputError("a fit of your own model has no table of coefficients. See its params")
-        names = ["intercept"] * self.intercept + self.feature_names
-        values = np.append([self.bias] * self.intercept, self.weights)
+            names, values = parameter_names(self.params), flattened(self.params)
+        else:
+            names = ["intercept"] * self.intercept + self.feature_names
+            values = np.append([self.bias or 0.0] * self.intercept, self.weights)
         return names, inference.table(values, self.stderr, self.degrees_of_freedom, confidence)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -135,20 +177,7 @@ class Fit:
 
     def explain(self) -> str:
         """What the status means, and what to do about it."""
-        steps = f"{self.steps:,} step{'s' * (self.steps != 1)}"
-        rate = "" if np.isnan(self.learning_rate) else f" at learning rate {self.learning_rate:.4g}"
-        gap = "" if np.isnan(self.gap) else f"; the cost is {self.gap:.3g} above the optimum"
-        unscaled = self.scale in ("none", "max") and self.weights is not None
-        scale = ', or scale the features (scale="zscore")' if unscaled else ""
-        if self.status == "diverged":
-            mend = f"Use a smaller rate (for plain descent, 2/L is {self.max_learning_rate:.4g})"
-            if self.stable_rate > 0:
-                mend = f"The largest stable rate is {self.stable_rate:.4g}: use one below it"
-            return f"Diverged within {steps}{rate}. {mend}{scale}."
-        if self.status == "converged":
-            return f"Converged in {steps}{rate}{gap}."
-        mend = "Allow more steps, or try another rate or optimizer"
-        return f"Not converged after {steps}{rate}{gap}. {mend}{scale}."
+        return explain(self)
 
     def __repr__(self) -> str:
         with np.printoptions(precision=6, threshold=12):
@@ -160,7 +189,7 @@ class Fit:
         outcome = f"status={self.status!r}, steps={self.steps}, cost={self.cost:.6g}, r2={self.r2:.6g}"
         return f"Fit({outcome}, {model})"
 
-    def _batches(self, X: Any, y: Any, read: dict[str, Any]) -> Iterator[Batch]:
+    def _batches(self, X: Data, y: object, read: FileOptions) -> Iterator[Batch]:
         self._refuse_if_diverged("used to predict")
         with float64():
             schema = self.predictor.design.features.schema
@@ -173,29 +202,10 @@ class Fit:
             raise InputError(f"a diverged fit cannot be {action}. {self.explain()}")
 
 
-def load(path: str | os.PathLike[str], model: Callable[..., Any] | None = None, init: Any = None) -> Fit:
+def load(path: str | os.PathLike[str], model: Model | None = None, init: PyTree = None) -> Fit:
     """Read a model that `Fit.save` wrote.
 
     A file holds no code, so a fit of your own `model` needs the function again. It needs `init` too,
     for its structure, if the parameters were held in classes other than dict, list and tuple.
     """
     return storage.load(path, model, init, Fit)
-
-
-def facts_of(survey: Survey, problem: Problem, options: Options) -> dict[str, Any]:
-    """The fields of a Fit that depend on the data and not on the descent."""
-    names = survey.design.features.names
-    return {
-        "feature_names": list(names),
-        "intercept": options.intercept,
-        "rank": problem.rank,
-        "condition_number": condition_number(problem),
-        "constant_features": [names[at] for at in np.flatnonzero(problem.is_constant)],
-        "dependent_features": [names[at] for at in np.flatnonzero(problem.is_dependent)],
-        "rows": problem.summary.rows,
-        "rows_dropped": survey.rows_dropped,
-        "dropped_rows": survey.dropped_rows,
-        "columns_dropped": dict(survey.columns_dropped),
-        "sources": survey.sources,
-        "training": Training(survey, options),
-    }

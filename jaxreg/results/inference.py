@@ -1,53 +1,54 @@
 """Standard errors of a least squares fit, and the tests and intervals that follow from them."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from jaxreg.engine.problem import Problem
+from jaxreg.core.covariance import linear_spreads, model_spreads
+from jaxreg.core.losses.squared import Squared
+from jaxreg.core.objectives.nonlinear import MOST_JACOBIAN_PARAMETERS, flattened
+from jaxreg.core.solver import Status
 from jaxreg.errors import InputError
+from jaxreg.run.task import Task
+from jaxreg.run.trials import Trials
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Vector
+
+NAN = float("nan")
 
 
-def standard_errors(problem: Problem, cost: float, l2: float) -> dict[str, Any]:
-    """The fields of a Fit that inference fills. Weights count as repeated rows."""
-    weight, design = problem.summary.weight, problem.design
-    freedom = weight - problem.rank
-    if l2:
-        return {"inference_note": "Standard errors do not apply: the penalty biases the weights."}
-    if freedom <= 1e-9 * weight:
-        rows = (
-            f"{weight:g} rows" if weight == problem.summary.rows else f"weights that count as {weight:g} rows"
-        )
-        note = f"Standard errors do not apply: {rows} leave nothing over for {problem.rank} parameters."
-        return {"inference_note": note}
-    variance = 2 * cost * weight / freedom
-    # Whitened coordinates and the mean of y are uncorrelated, each with the variance σ²/m.
-    spread = design.to_original(np.vstack([-problem.shift[:-1] @ problem.readout, problem.readout]))
-    stderr = np.sqrt(variance / weight * (np.sum(spread**2, axis=1) + np.eye(1, len(spread))[0]))
-    note = ""
-    if problem.is_deficient:
-        stderr[_undetermined(problem)] = np.nan
-        note = "A coefficient that the data do not determine has no standard error."
-    return {
-        "stderr": stderr[1 - problem.intercept :],
-        "residual_sd": float(np.sqrt(variance)),
-        "degrees_of_freedom": float(freedom),
-        "inference_note": note,
-    }
+class Inference(NamedTuple):
+    """Fields of a Fit."""
+
+    inference_note: str
+    stderr: Vector | None = None
+    residual_sd: float = NAN
+    degrees_of_freedom: float = NAN
 
 
-def _undetermined(problem: Problem) -> Any:
-    """Which of [bias, weights] change along directions that the data do not see."""
-    unseen = np.random.default_rng(0).normal(size=len(problem.lengths))
-    unseen -= problem.row_space @ (problem.row_space.T @ unseen)
-    is_free = (problem.is_dependent | ~problem.row_space.any(axis=1)) & ~problem.is_constant
-    slopes = unseen * is_free / problem.lengths
-    mix, means = problem.design.inverse.mix, problem.design.inverse.offset - problem.shift[:-1]
-    moves = slopes != 0 if mix is None else np.abs(mix @ slopes) > 1e-9 * (abs(mix) @ np.abs(slopes))
-    return np.append(abs(means @ slopes) > 1e-9 * np.abs(means * slopes).sum(), moves | problem.is_constant)
+def infer(task: Task, trials: Trials) -> Inference:
+    """For the single trial of `solve`."""
+    if reason := _why_not(task, trials):
+        return Inference(f"Standard errors do not apply: {reason}.")
+    spreads, rank = _spreads(task, trials)
+    weight = float(task.problem.summary.weight)
+    rows = weight if task.options.counts else task.problem.rows
+    if (freedom := rows - rank) <= 1e-9 * rows:
+        counted = f"{rows:g} rows" if rows == task.problem.rows else f"weights that count as {rows:g} rows"
+        return Inference(f"Standard errors do not apply: {counted} leave nothing over for {rank} parameters.")
+    variance = (
+        2 * float(np.asarray(trials.solution.iterate.cost)[0]) * weight / freedom
+    )  # of a row of weight 1
+    note = "A coefficient that the data do not determine has no standard error." * bool(
+        np.isnan(spreads).any()
+    )
+    return Inference(note, spreads * np.sqrt(variance / weight), variance**0.5, float(freedom))
 
 
-def table(values: Any, stderr: Any, freedom: float, confidence: float) -> dict[str, Any]:
+def table(values: Vector, stderr: Vector | None, freedom: float, confidence: float) -> dict[str, Vector]:
     if not 0 < confidence < 1:
         raise InputError(f"confidence is {confidence!r}; it must be between 0 and 1, such as 0.95")
     if stderr is None:
@@ -65,3 +66,26 @@ def table(values: Any, stderr: Any, freedom: float, confidence: float) -> dict[s
         "ci_low": values - reach,
         "ci_high": values + reach,
     }
+
+
+def _why_not(task: Task, trials: Trials) -> str:
+    options = task.options
+    if options.l2:
+        return "the penalty biases the weights"
+    if not isinstance(options.loss, Squared):
+        return "jaxreg has them for the squared loss only"
+    if trials.solution.status[0] != Status.CONVERGED:
+        return "this is not an optimum"
+    if options.model is not None and len(flattened(options.init)) > MOST_JACOBIAN_PARAMETERS:
+        return f"they need a Jacobian, which is formed for up to {MOST_JACOBIAN_PARAMETERS} parameters"
+    return ""
+
+
+def _spreads(task: Task, trials: Trials) -> tuple[Vector, int]:
+    """And the number of parameters that the data determine."""
+    if task.options.model is None:
+        return linear_spreads(task.problem, task.survey.design.zero)[
+            1 - task.options.intercept :
+        ], task.problem.rank
+    jacobian = task.objective(task.options.loss, 0).metric(flattened(trials.params(0)))
+    return model_spreads(jacobian), int(jacobian.is_real.sum())

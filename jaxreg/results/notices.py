@@ -1,8 +1,12 @@
 """Tell the user what was left out of the data, and what the data cannot determine."""
 
-from jaxreg.engine.survey import Survey
+from jaxreg.data.survey import Survey
 from jaxreg.errors import listing
 from jaxreg.results.fit import Fit
+
+
+def about_data(fit: Fit) -> list[str]:
+    return (left_out(fit.training.survey) if fit.training else []) + _undetermined(fit)
 
 
 def left_out(survey: Survey) -> list[str]:
@@ -20,7 +24,7 @@ def left_out(survey: Survey) -> list[str]:
     return notices
 
 
-def undetermined(fit: Fit) -> list[str]:
+def _undetermined(fit: Fit) -> list[str]:
     notices = []
     if fit.constant_features and fit.weights is not None:
         notices.append(f"Nothing can be learnt from a constant column: {listing(fit.constant_features)}.")

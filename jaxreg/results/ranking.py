@@ -1,48 +1,57 @@
 """Choose the best trial of a sweep, where its trials can be compared."""
 
-from typing import Any
+from __future__ import annotations
 
 import numpy as np
 
 from jaxreg.errors import option
-from jaxreg.results.sweep import Outcome
+from jaxreg.results.outcome import Outcome
+from jaxreg.run.grid import Grid
 
 
 def choose_best(
-    columns: dict[str, Any], varied: list[str], outcomes: list[Outcome]
+    grid: Grid, columns: dict[str, np.ndarray], outcomes: list[Outcome]
 ) -> tuple[int | None, str]:
     """The winner's position, or None and the reason."""
-    changes = {name for name in varied if len(set(columns[name].tolist())) > 1}
-    measure = next(name for name in ("cv_loss", "cv_mse", "cost") if name in columns)
-    scores = columns["cv_mse" if measure == "cv_loss" and "loss" in changes else measure]
-    is_sound = (columns["status"] != "diverged") & np.isfinite(scores)
-    if not is_sound.any() and (columns["status"] == "interrupted").any():
-        return None, "No trial had a result when the sweep was interrupted."
+    measure = ranking_measure(list(columns), is_loss_varied=_varies(grid, "loss"))
+    merits = np.full(grid.size, np.nan)
+    for outcome in outcomes:
+        merits[outcome.positions] = outcome.merits.get(measure, np.nan)
+    is_sound = ~np.isin(columns["status"], ["diverged", "unbounded"]) & np.isfinite(merits)
     if not is_sound.any():
-        limit = min(
-            np.fmin(each.trials.stable_rate, each.trials.max_learning_rate).min() for each in outcomes
-        )
-        return None, (
-            f"Every trial diverged, so none is best. The largest stable rate is {limit:.4g}: "
-            f"try {limit / 2:.1g}, or give no learning_rate"
-        )
-    is_penalised = any(outcome.l2.any() for outcome in outcomes)
-    unlike = changes & {"l2", "loss", *(("scale", "ddof") if is_penalised else ())}
-    if unlike and measure == "cost":
-        return None, (
-            f"Costs under different values of {' and '.join(sorted(unlike))} cannot be compared, so no trial "
-            f"is best. Rank them by validation error: pass {option('cv', 5)}"
-        )
-    # Trials that reached one optimum differ only in rounding. The quickest of them wins.
-    least, negligible = scores[is_sound].min(), min(outcome.negligible_cost for outcome in outcomes)
+        return None, _why_none_is_sound(columns["status"], outcomes)
+    if measure == "cost" and (reason := why_costs_differ(grid)):
+        return None, reason
+    # Trials that reached one optimum have one merit, but for rounding. The quickest of them wins.
+    least, rounding = merits[is_sound].min(), min(outcome.rounding for outcome in outcomes)
     tied = np.flatnonzero(
-        is_sound & (scores <= least + (1e-10 if measure == "cost" else 1e-6) * abs(least) + negligible)
+        is_sound & (merits <= least + 1e-14 * abs(least) + 2 * (rounding * abs(least)) ** 0.5 + rounding)
     )
-    keys = (scores, np.nan_to_num(columns["gap"]), columns["steps"], columns["status"] != "converged")
+    keys = (np.nan_to_num(columns["gap"]), columns["steps"], columns["status"] != "converged")
     return int(tied[np.lexsort([key[tied] for key in keys])[0]]), ""
 
 
-def edges(columns: dict[str, Any], varied: list[str], best: int) -> list[str]:
+def ranking_measure(columns: list[str], is_loss_varied: bool) -> str:
+    """Losses of different kinds cannot be compared, but their squared errors can."""
+    measures = ["cv_mse", "cost"] if is_loss_varied else ["cv_loss", "cv_mse", "cost"]
+    return next(name for name in measures if name in columns)
+
+
+def why_costs_differ(grid: Grid) -> str:
+    """Why the grid's trials cannot be ranked without validation, if they cannot."""
+    is_penalised = any(grid.values("l2", 0))
+    unlike = [
+        name for name in ("l2", "loss", *(("ddof", "scale") if is_penalised else ())) if _varies(grid, name)
+    ]
+    if not unlike:
+        return ""
+    return (
+        f"Costs under different values of {' and '.join(sorted(map(option, unlike)))} cannot be compared, so no "
+        f"trial is best. Rank them by validation error: pass {option('cv', 5)}"
+    )
+
+
+def edges(columns: dict[str, np.ndarray], varied: list[str], best: int) -> list[str]:
     """The options of which the winner has the least or greatest value tried, with room beyond it."""
     found = []
     for name in varied:
@@ -52,11 +61,25 @@ def edges(columns: dict[str, Any], varied: list[str], best: int) -> list[str]:
         if name == "degree" and "cv_mse" not in columns:  # The highest always has the least cost.
             continue
         tried = np.unique(values[~np.isnan(values)])
-        at_limit = values[best] == (1 if name == "degree" else 0)
-        if (
-            len(tried) > (1 if name == "learning_rate" else 2)
-            and values[best] in tried[[0, -1]]
-            and not at_limit
-        ):
-            found.append(f"{name}={values[best]:g}")
+        has_inside = len(tried) > (1 if name == "learning_rate" else 2)
+        is_at_limit = values[best] == (1 if name == "degree" else 0)
+        if has_inside and values[best] in tried[[0, -1]] and not is_at_limit:
+            found.append(option(name, float(f"{values[best]:g}") if values[best] % 1 else int(values[best])))
     return found
+
+
+def _varies(grid: Grid, name: str) -> bool:
+    return len(set(grid.values(name))) > 1
+
+
+def _why_none_is_sound(statuses: np.ndarray, outcomes: list[Outcome]) -> str:
+    if "interrupted" in statuses:
+        return "No trial had a result when the sweep was interrupted."
+    if "unbounded" in statuses:
+        causes = [cause for outcome in outcomes for cause in outcome.trials.causes.values()]
+        return f"No trial has an optimum, so none is best. {causes[0]}"
+    limit = min(np.fmin(each.trials.stable_rate, each.trials.max_learning_rate).min() for each in outcomes)
+    return (
+        f"Every trial diverged, so none is best. The largest stable rate is {limit:.4g}: "
+        f"try {limit / 2:.1g}, or give no {option('learning_rate')}"
+    )

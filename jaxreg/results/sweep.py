@@ -1,78 +1,33 @@
 """The trials of a sweep, as a table and as fits."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 
-from jaxreg.data.design import Design
-from jaxreg.engine.predictor import Predictor
-from jaxreg.engine.trials import STATUSES, Trials
+from jaxreg.core.solver import Status
 from jaxreg.errors import InputError
 from jaxreg.results.fit import Fit
+from jaxreg.results.outcome import STATUS_NAMES, Outcome
+from jaxreg.results.ranking import choose_best
+from jaxreg.run.grid import RUNG, Grid
 
 if TYPE_CHECKING:
     import pandas as pd
 
-
-@dataclass(frozen=True)
-class Outcome:
-    """Trials that ran together. A Fit is made of one only when it is asked for."""
-
-    positions: Any
-    trials: Trials
-    l2: Any
-    r2: Any
-    design: Design
-    model: Any
-    facts: dict[str, Any]
-    negligible_cost: float
-    validation: dict[str, Any]
-
-    def columns(self) -> dict[str, Any]:
-        trials, runs = self.trials, self.trials.runs
-        outcome = {"status": STATUSES[runs.status], "steps": runs.steps, "cost": runs.cost, "gap": trials.gap}
-        return {"learning_rate": trials.learning_rate, **outcome, **self.validation}
-
-    def fit(self, row: int, record_every: int) -> Fit:
-        trials = self.trials
-        params, status, steps, cost, history = jax.tree.map(lambda leaf: np.array(leaf[row]), trials.runs)
-        linear: dict[str, Any] = {}
-        if self.model is None:
-            predictor = Predictor(self.design, trials.coefficients[row].copy())
-            with np.errstate(all="ignore"):
-                original = self.design.original(predictor.coefficients)
-            linear = {"theta": params, "weights": original[1:], "bias": float(original[0])}
-        else:
-            predictor = Predictor(self.design, None, self.model, params, trials.scaling)
-        return Fit(
-            **self.facts,
-            **linear,
-            predictor=predictor,
-            scale=trials.scale,
-            l2=float(self.l2[row]),
-            status=str(STATUSES[status]),
-            steps=int(steps),
-            cost=float(cost),
-            history=history[: steps // record_every + 1].copy(),
-            record_every=record_every,
-            learning_rate=float(trials.learning_rate[row]),
-            max_learning_rate=float(trials.max_learning_rate[row]),
-            stable_rate=float(trials.stable_rate[row]),
-            gap=float(trials.gap[row]),
-            r2=float(self.r2[row]),
-        )
+    from jaxreg.core.arrays import Matrix
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep:
     """The result of `sweep`. `sweep[i]` is the Fit of row i of `table`."""
 
-    columns: dict[str, Any]  # `table`, without pandas
+    columns: dict[str, np.ndarray]  # `table`, without pandas
     varied: list[str]
     record_every: int
     best_index: int | None
@@ -81,16 +36,16 @@ class Sweep:
     _records: int  # the least width of `history`
 
     @cached_property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """A row for each trial, in grid order."""
         import pandas as pd
 
         return pd.DataFrame(self.columns)
 
     @cached_property
-    def history(self) -> Any:
+    def history(self) -> Matrix:
         """The cost of each trial at every `record_every`-th step; NaN after the trial has stopped."""
-        pieces = [outcome.trials.runs.history for outcome in self._outcomes]
+        pieces = [np.asarray(outcome.trials.solution.history) for outcome in self._outcomes]
         shape = (len(self), max(self._records, *(piece.shape[1] for piece in pieces)))
         if pieces[0].shape == shape:
             return pieces[0]
@@ -117,9 +72,33 @@ class Sweep:
         for outcome in self._outcomes:
             row = int(np.searchsorted(outcome.positions, position))
             if position in outcome.positions[row : row + 1]:
-                return outcome.fit(row, self.record_every)
+                return outcome.fit(row)
         raise InputError(f"trial {position} had not begun when the sweep was interrupted")
 
     def __repr__(self) -> str:
         best = self.why_no_best if self.best_index is None else f"The best is trial {self.best_index}."
         return f"Sweep of {len(self):,} trials. {best}\n{self.table}"
+
+
+def assemble(grid: Grid, outcomes: list[Outcome]) -> Sweep:
+    varied = ["learning_rate" if name == RUNG else name for name in grid.axes]
+    measured = _measured_columns(grid, outcomes)
+    labels = {name: grid.labels(name) for name in grid.axes if name != RUNG}
+    rate = labels.get("learning_rate", measured.pop("learning_rate"))
+    columns = {name: labels.get(name, rate) for name in (*varied, "learning_rate")} | measured
+    every = outcomes[0].record_every
+    records = max(steps or 0 for steps in grid.values("steps")) // every + 1
+    return Sweep(columns, varied, every, *choose_best(grid, columns, outcomes), outcomes, records)
+
+
+def _measured_columns(grid: Grid, outcomes: list[Outcome]) -> dict[str, np.ndarray]:
+    """Trials that had not begun at a Ctrl-C have no outcome."""
+    columns = {"status": STATUS_NAMES[np.full(grid.size, Status.RUNNING)], "steps": np.zeros(grid.size, int)}
+    for outcome in outcomes:
+        for name, values in outcome.columns().items():
+            if name not in columns:
+                columns[name] = np.full(grid.size, np.nan)
+            columns[name][outcome.positions] = values
+    if grid.values("loss") == [None]:
+        columns.pop("cv_loss", None)
+    return columns

@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose
 
 import jaxreg
 from jaxreg import core
-from jaxreg.core.quadratic import Quadratic, quadratic_cost
-from jaxreg.core.rows import RowCost, Rows
+from jaxreg.core.objective import Objective
+from jaxreg.core.objectives.on_device import DeviceRows, OnDevice
+from jaxreg.core.objectives.quadratic import Quadratic
 from tests.oracles import least_squares, scaled, table, textbook, with_ones
 
 
@@ -60,7 +61,7 @@ def test_the_quadratic_cost_has_its_closed_form(x64):
         rng.normal(size=(2, 3)),
         rng.normal(size=5),
     )
-    grad = jax.grad(lambda at: quadratic_cost(at, 0, axes, Quadratic(singular, target, 1.0, 0.3))[0])(theta)
+    grad = jax.grad(lambda at: Quadratic(axes, singular, target, 1.0, 0.3, 0.0).cost(at)[0])(theta)
     along = theta @ axes
     assert_allclose(grad, axes @ (singular * (singular * along - target)) + 0.3 * (theta - axes @ along))
 
@@ -68,14 +69,11 @@ def test_the_quadratic_cost_has_its_closed_form(x64):
 def test_the_cost_on_blocks_of_rows_has_its_closed_form(x64):
     (X, y), theta = table(), np.arange(5.0)
     weight = np.abs(y)
-    rows = Rows(
-        *map(
-            jnp.asarray,
-            (X.reshape(6, 20, 4).swapaxes(1, 2), y.reshape(6, 20), weight.reshape(6, 20) / weight.sum()),
-        ),
-        None,
+    blocks = X.reshape(6, 20, 4).swapaxes(1, 2), y.reshape(6, 20), weight.reshape(6, 20) / weight.sum()
+    objective = OnDevice(
+        Objective(jaxreg.losses.squared, 2 / weight.sum()), DeviceRows(*map(jnp.asarray, blocks))
     )
-    grad = jax.grad(lambda at: RowCost(core.squared_loss)(at, 0, rows, 2 / weight.sum())[0])(theta)
+    grad = jax.grad(lambda at: objective.cost(at)[0])(theta)
     assert_allclose(grad, core.gradient(theta, X, y, weight, 2.0))
 
 

@@ -45,6 +45,7 @@ def test_version_1_opens():
     rows = pd.DataFrame({"size": [4.0, 100.0], "city": ["Bern", "Oslo"]})
     # It was fitted to exactly 1 + 2·size + 0.5·size² + 3·√size + 7·(city is Oslo).
     assert_allclose(fit.predict(rows), [23, 5238], rtol=1e-10)
+    assert fit.loss == "squared"
     assert (fit.feature_names, fit.rows) == (["size", "size^2", "sqrt(size)", "city=Oslo"], 12)
 
 
@@ -86,7 +87,7 @@ def test_a_users_model_needs_its_function_again(path):
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: "[1]", "not a jaxreg model"),
         (lambda text: text.replace('"rows": 120', '"rows": 121'), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer jaxreg"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer jaxreg"),
     ],
 )
 def test_a_bad_file_is_named(damage, message, path):

@@ -1,0 +1,165 @@
+"""The least squares problem that a summary poses in a basis: its rank, its principal axes and its answer.
+
+Along the principal axes of the scaled features there are *whitened* coordinates u, in which the
+unpenalised cost is floor + ½‖u − target‖². Every ridge penalty then has its answer in O(n²).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from jaxreg.core.algebra import EPS, column_lengths
+from jaxreg.core.basis import Basis, Centring, Scaling, Whitening
+from jaxreg.core.columns import Columns, describe_columns, scaled_basis
+from jaxreg.core.spectrum import Spectrum, factorise, graded_svd
+from jaxreg.core.summary import Summary
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Mask, Matrix, Vector
+
+
+class Principal(NamedTuple):
+    singular: Vector  # of the scaled features, over √m
+    axes: Matrix
+    target: Vector
+    readout: Matrix  # slopes = readout @ u
+    turn: Matrix | None = None  # from u to the spectrum's own axes, if they differ
+
+
+@dataclass(frozen=True)
+class LeastSquares:
+    summary: Summary
+    rows: int
+    columns: Columns
+    basis: Basis
+    z_size: float  # the root mean square of a z-scored column
+    spectrum: Spectrum[np.ndarray]  # of the centred features, cut to its real directions
+    principal: Principal
+    floor: float  # the least cost
+    null_cost: float  # with no features
+
+    @property
+    def rank(self) -> int:
+        return len(self.principal.singular) + self.basis.intercept
+
+    @property
+    def is_dependent(self) -> Mask:
+        """The features that others can stand in for."""
+        seen = column_lengths(self.spectrum.right.T) ** 2
+        return (seen > 0) & (seen < 1 - 1e-9) & ~self.basis.is_constant
+
+    @property
+    def mean_y(self) -> float:
+        return float(self.summary.mean_Y) + self.basis.centring.target
+
+    @cached_property
+    def deviation_y(self) -> float:
+        return float(np.linalg.norm(self.summary.Y) / self.summary.weight**0.5)
+
+    @property
+    def size_y(self) -> float:
+        return float(np.hypot(self.mean_y, self.deviation_y))
+
+    @cached_property
+    def projection(self) -> Matrix:
+        """u = projection @ slopes"""
+        turn = self.principal.turn
+        return _as_rows(self.spectrum) if turn is None else turn.T @ _as_rows(self.spectrum)
+
+    def ridge(self, l2: Vector) -> Vector:
+        """The penalty's curvature."""
+        return l2 / float(self.summary.weight)
+
+    def reached(self, ridge: Vector) -> Matrix:
+        """The whitened coordinates of the optimum under each penalty."""
+        return self.principal.target / (1 + ridge[:, None] / self.principal.singular**2)
+
+    def optimum(self, ridge: Vector) -> Matrix:
+        """Its coefficients."""
+        return self.basis.with_intercept(self.reached(ridge) @ self.principal.readout.T)
+
+    def r2(self, mean_squared_error: Vector) -> Vector:
+        if self.null_cost <= (4 * EPS * self.size_y) ** 2:  # A constant target is met, or it is not.
+            return 1.0 * (mean_squared_error <= (1e-6 * self.size_y) ** 2)
+        return 1 - mean_squared_error / (2 * self.null_cost)
+
+    def scaling(self) -> Scaling:
+        """The scaler of the original features."""
+        if self.basis.scale != "whiten":
+            return self.basis.scaling
+        return self.basis.scaling._replace(
+            axes=self.principal.axes, stretch=self.z_size / self.principal.singular
+        )
+
+    def whitened(self, ridge: Vector) -> Basis:
+        """The basis in which the cost, with each of these penalties, curves alike in every direction."""
+        singular, axes, _, readout, _ = self.principal
+        gain = self.z_size * singular / np.hypot(singular, np.sqrt(ridge)[:, None])
+        return replace(self.basis, scale="whiten", whitening=Whitening(axes, readout, self.projection, gain))
+
+
+def pose(
+    summary: Summary,
+    rows: int,
+    extremes: Matrix | None,
+    centring: Centring,
+    scale: str,
+    intercept: bool,
+    ddof: int,
+) -> LeastSquares:
+    z_size = float(1 - ddof / summary.weight) ** 0.5
+    columns = describe_columns(summary, centring, extremes)
+    basis = scaled_basis(summary, centring, columns, scale, intercept, z_size)
+    X, y = _mean_square_rows(summary, intercept)
+    spectrum = _real_spectrum(X, basis, columns)
+    target = spectrum.left.T @ y
+    if centring.mix is None and intercept and scale in ("zscore", "whiten"):  # These are z-scores already.
+        principal = Principal(spectrum.singular * z_size, spectrum.right, target, spectrum.inverse_root)
+    else:
+        principal = _principal_axes(spectrum, basis, target)
+    floor = 0.5 * float(np.sum((y - spectrum.left @ target) ** 2))
+    return LeastSquares(summary, rows, columns, basis, z_size, spectrum, principal, floor, 0.5 * float(y @ y))
+
+
+def mean_squared_error(summary: Summary, coefficients: Matrix) -> Vector:
+    slopes = coefficients[:, 1:]
+    mean_error = coefficients[:, 0] + slopes @ summary.mean_X - summary.mean_Y
+    return mean_error**2 + column_lengths(summary.X @ slopes.T - summary.Y[:, None]) ** 2 / summary.weight
+
+
+def _mean_square_rows(summary: Summary, intercept: bool) -> tuple[Matrix, Vector]:
+    """X and y such that ‖X·slopes − y‖² is the mean squared error. An intercept takes up the means."""
+    X, y = np.asarray(summary.X) / summary.weight**0.5, np.asarray(summary.Y) / summary.weight**0.5
+    return (X, y) if intercept else (np.vstack([summary.mean_X, X]), np.append(summary.mean_Y, y))
+
+
+def _real_spectrum(X: Matrix, basis: Basis, columns: Columns) -> Spectrum[np.ndarray]:
+    """Rank and accuracy come from the centred features, whatever scaling was asked for."""
+    is_single = ~basis.centring.is_product  # A product is made after centring, and loses no digits.
+    is_dead = (basis.is_constant & is_single) | (column_lengths(X) <= 1e-13 * abs(basis.mean_X))
+    remoteness = np.where(is_dead, np.inf, columns.remoteness * is_single * basis.intercept)
+    lengths, left, singular, right, is_real = spectrum = factorise(X, remoteness)
+    if is_real.all():
+        return spectrum
+    return Spectrum(lengths, left[:, is_real], singular[is_real], right[:, is_real], is_real[is_real])
+
+
+def _principal_axes(spectrum: Spectrum[np.ndarray], basis: Basis, target: Vector) -> Principal:
+    scaled = np.asarray(basis.centring.mixed(_as_rows(spectrum))) / basis.scaling.spread
+    turn, singular, axes = graded_svd(scaled * ~basis.is_constant)
+    singular, axes = np.maximum(singular, 1e-150), axes * ~basis.is_constant[:, None]
+    readout = spectrum.inverse_root @ turn
+    if not spectrum.has_full_rank:  # Of all equally good answers, take the shortest in scaled units.
+        lengths, seen = spectrum.lengths[:, None], spectrum.right
+        shortest = lengths * basis.slopes((axes / singular).T).T
+        readout += (shortest - seen @ (seen.T @ shortest)) / lengths
+    return Principal(singular, axes, turn.T @ target, readout, turn)
+
+
+def _as_rows(spectrum: Spectrum[np.ndarray]) -> Matrix:
+    """As few rows as the rank, with the products of the centred features."""
+    return spectrum.singular[:, None] * spectrum.right.T * spectrum.lengths

@@ -1,0 +1,113 @@
+"""Any loss of the linear model, in passes over the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.core.algebra import padded
+from jaxreg.core.compiled import compiled
+from jaxreg.core.losses.loss import Loss
+from jaxreg.core.objectives.passes import Block, InPasses, Point, row_bend
+from jaxreg.core.spectrum import Spectrum, factorise
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array, Float, Matrix, Scalar, Vector
+
+
+@dataclass(frozen=True)
+class Linear(InPasses):
+    lift: Float[np.ndarray, "features+1 parameters"]  # [bias, slopes] = lift @ params
+    moments: Float[np.ndarray, "few features+1"]  # F, with FᵀF the mean product of [1, features]
+    penalised: Float[np.ndarray, "features parameters"]  # the weights in the units of the penalty
+
+    def evaluate(self, params: Vector) -> Point:
+        line = self.lift @ params
+
+        def sums(block: Block) -> Vector:
+            losses, slopes = self.for_rows(loss_and_slope, along(line, block), block.y)
+            pulls = block.weighted(slopes)
+            return np.append([block.sum(losses), pulls @ slopes, pulls.sum()], pulls @ block.X)
+
+        means, shrunk = self.mean(sums), self.penalty @ params
+        gradient = means[2:] @ self.lift + shrunk @ self.penalty
+        return Point(params, float(means[0] + 0.5 * shrunk @ shrunk), gradient, float(means[1] ** 0.5))
+
+    def curvature(self, params: Vector, damping: float) -> Matrix:
+        line = self.lift @ params
+        is_narrow = 2 * len(params) < len(line)  # as with more features than rows
+
+        def columns(block: Block) -> Array:
+            (roots,) = self.for_rows(_root_of_bend, along(line, block), block.y, damping, self.unit)
+            scaled = _with_ones(block.X, roots if block.weight is None else roots * block.weight**0.5)
+            return self.lift.T @ scaled if is_narrow else scaled
+
+        factor = self.factor(columns)
+        return np.concatenate([factor if is_narrow else factor @ self.lift, self.penalty])
+
+    def metric(self, params: Vector) -> Spectrum[np.ndarray]:
+        return self._metric
+
+    def for_rows(
+        self, kernel: Callable[..., tuple[Array, ...]], prediction: Array, y: Array, *numbers: float
+    ) -> list[Array]:
+        return for_rows(kernel, self.objective.loss, self.rows.block_length, prediction, y, *numbers)
+
+    @cached_property
+    def penalty(self) -> Matrix:
+        """The cost holds ½‖penalty @ params‖²."""
+        ridge = float(self.objective.ridge)
+        return ridge**0.5 * self.penalised if ridge else self.penalised[:0]
+
+    @cached_property
+    def _metric(self) -> Spectrum[np.ndarray]:
+        return factorise(np.concatenate([self.moments @ self.lift, self.penalty / self.typical_bend**0.5]))
+
+
+def along(line: Vector, block: Block) -> Array:
+    """bias + X·slopes"""
+    values = block.X @ line[1:]
+    values += line[0]
+    return values
+
+
+def for_rows(
+    kernel: Callable[..., tuple[Array, ...]],
+    loss: Loss,
+    length: int,
+    prediction: Array,
+    y: Array,
+    *numbers: float,
+) -> list[Array]:
+    """Call a function of the loss of each row that is compiled for blocks of `length`."""
+    xp = prediction.__array_namespace__()
+    outputs = kernel(loss, padded(prediction, length), padded(y, length), *numbers)
+    return [xp.asarray(output)[: len(y)] for output in outputs]
+
+
+@compiled
+def loss_and_slope(loss: Loss, prediction: Array, y: Array) -> tuple[Array, Array]:
+    return loss(prediction, y), loss.slope(prediction, y)
+
+
+@compiled
+def _root_of_bend(loss: Loss, prediction: Array, y: Array, damping: Scalar, unit: Scalar) -> tuple[jax.Array]:
+    return (jnp.sqrt(row_bend(loss, prediction, y, damping, unit)),)
+
+
+def _with_ones(X: Array, roots: Array) -> Array:
+    """[1, X] with each row times its root, transposed."""
+    if not isinstance(X, np.ndarray):
+        return jnp.concatenate([roots[None], X.T * roots[None]])
+    # Long rows are scaled fastest as they lie, and short ones along the columns.
+    lies_by_rows = X.shape[1] > 8 and X.strides[0] > X.strides[1]
+    columns = np.empty((X.shape[1] + 1, len(X)), order="F" if lies_by_rows else "C")
+    columns[0] = roots
+    np.multiply(X.T, roots, out=columns[1:])
+    return columns

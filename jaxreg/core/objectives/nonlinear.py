@@ -1,0 +1,145 @@
+"""Any loss of a user's own model, in passes over the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg.core.algebra import column_lengths, padded
+from jaxreg.core.compiled import compiled
+from jaxreg.core.losses.squared import squared
+from jaxreg.core.objective import Objective
+from jaxreg.core.objectives.passes import Block, InPasses, Point, row_bend
+from jaxreg.core.rowwise import row_prediction, row_predictions
+from jaxreg.core.spectrum import Spectrum, factorise
+from jaxreg.core.traced import Traced
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array, Float, Matrix, PyTree, Scalar, Vector
+
+# Past this, a Jacobian's n² products for each row cost more than the steps that they save.
+MOST_JACOBIAN_PARAMETERS = 500
+_PROJECTIONS = 8
+
+
+@dataclass(frozen=True)
+class Nonlinear(InPasses):
+    @property
+    def model(self) -> Traced:
+        assert self.objective.model is not None
+        return self.objective.model
+
+    def evaluate(self, params: Vector) -> Point:
+        means = self.mean(lambda block: np.asarray(_sums(self.objective, params, self._padded(block))))
+        ridge = float(self.objective.ridge)
+        cost = means[0] + (0.5 * ridge * params @ params if ridge else 0)
+        return Point(params, float(cost), means[2:] + ridge * params, float(means[1] ** 0.5))
+
+    def curvature(self, params: Vector, damping: float) -> Matrix:
+        return self._with_penalty(self._jacobian_factor(self.objective, params, damping), 1)
+
+    def metric(self, params: Vector) -> Spectrum[np.ndarray]:
+        return factorise(self._with_penalty(self.jacobian_factor(params), self.typical_bend))
+
+    def jacobian_factor(self, params: Vector) -> Matrix:
+        """F, with FᵀF the mean product of the derivatives of a prediction by the parameters."""
+        return self._jacobian_factor(self.objective._replace(loss=squared), params, 0.0)
+
+    def sensitivities(self, params: Vector) -> Vector:
+        """The lengths of the Jacobian's columns, roughly, for a model with too many to form."""
+        squares = self.mean(lambda block: column_lengths(self._sketch(params, block)) ** 2)
+        return np.sqrt(squares + float(self.objective.ridge) / self.typical_bend)
+
+    def steepness(self, params: Vector) -> float:
+        """The greatest eigenvalue of JᵀJ/m. For a large model it is an estimate, which errs high."""
+        if len(params) <= MOST_JACOBIAN_PARAMETERS:
+            return float(np.linalg.norm(self.jacobian_factor(params), 2) ** 2)
+        return float(self.mean(lambda block: np.linalg.norm(self._sketch(params, block), 2) ** 2))
+
+    def _jacobian_factor(self, objective: Objective, params: Vector, damping: float) -> Matrix:
+        def columns(block: Block) -> Array:
+            jacobian = _weighted_jacobian(objective, params, self._padded(block), damping, self.unit)
+            return block.X.__array_namespace__().asarray(jacobian)
+
+        return self.factor(columns)
+
+    def _sketch(self, params: Vector, block: Block) -> Matrix:
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROJECTIONS, self.rows.block_length))
+        return np.asarray(_projections(self.model, params, self._padded(block), signs / _PROJECTIONS**0.5))
+
+    def _with_penalty(self, factor: Matrix, bend: float) -> Matrix:
+        ridge = float(self.objective.ridge)
+        return np.concatenate([factor, (ridge / bend) ** 0.5 * np.eye(factor.shape[1])]) if ridge else factor
+
+    def _padded(self, block: Block) -> Block:
+        length, count = self.rows.block_length, len(block.y)
+        if count == length:
+            return block
+        weight = np.zeros(length)
+        weight[:count] = 1 if block.weight is None else block.weight
+        return Block(padded(block.X, length), padded(block.y, length), weight)
+
+
+def flattened(params: PyTree) -> Vector:
+    return np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(params)])
+
+
+def unflattened(model: Traced, flat: Float[Array, " parameters"]) -> PyTree:
+    """The pytree that the model takes."""
+    leaves, structure = jax.tree.flatten(model.program.arguments[0])
+    ends = np.cumsum([leaf.size for leaf in leaves])
+    parts = [flat[end - leaf.size : end].reshape(leaf.shape) for leaf, end in zip(leaves, ends, strict=True)]
+    return jax.tree.unflatten(structure, parts)
+
+
+def block_predictions(model: Traced, params: Vector, X: Array, length: int) -> Array:
+    """For up to `length` rows, which is what it compiles for."""
+    return X.__array_namespace__().asarray(_predictions(model, params, padded(X, length)))[: len(X)]
+
+
+@compiled
+def _predictions(model: Traced, params: Array, X: Array) -> jax.Array:
+    return row_predictions(model, unflattened(model, params), X)
+
+
+def _linearised(
+    model: Traced | None, params: Array, X: Array
+) -> tuple[Array, Callable[[Array], tuple[Array]]]:
+    assert model is not None
+    return jax.vjp(lambda at: row_predictions(model, unflattened(model, at), X), params)
+
+
+@compiled
+def _sums(objective: Objective, params: Array, block: Block) -> jax.Array:
+    """Of the loss, of its squared slope, and of its gradient."""
+    prediction, pull_back = _linearised(objective.model, params, block.X)
+    slopes = objective.loss.slope(prediction, block.y)
+    sums = [block.weighted(each).sum() for each in (objective.loss(prediction, block.y), slopes**2)]
+    return jnp.append(jnp.stack(sums), pull_back(block.weighted(slopes))[0])
+
+
+@compiled
+def _weighted_jacobian(
+    objective: Objective, params: Array, block: Block, damping: Scalar, unit: Scalar
+) -> Float[jax.Array, "parameters rows"]:
+    """A gradient for each row: one reverse pass in all, which a model with a `custom_vjp` allows too."""
+    model = objective.model
+    assert model is not None
+    of_row = jax.value_and_grad(lambda at, x: row_prediction(model, unflattened(model, at), x))
+    prediction, jacobian = jax.vmap(of_row, in_axes=(None, 0), out_axes=(0, 1))(params, block.X)
+    return (
+        jacobian
+        * jnp.sqrt(block.weighted(row_bend(objective.loss, prediction, block.y, damping, unit)))[None]
+    )
+
+
+@compiled
+def _projections(model: Traced, params: Array, block: Block, signs: Array) -> jax.Array:
+    _, pull_back = _linearised(model, params, block.X)
+    roots = jnp.sqrt(block.weighted(jnp.ones(len(block.y))))
+    return jax.vmap(lambda sign: pull_back(sign * roots)[0])(signs)

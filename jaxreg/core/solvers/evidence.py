@@ -1,0 +1,118 @@
+"""What it takes to call a smooth problem converged. No test here has units, and a level cost is not one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from jaxreg.core.algebra import EPS
+from jaxreg.core.losses.function import Function
+from jaxreg.core.objectives.passes import InPasses, Point
+from jaxreg.core.solver import Status
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Vector
+    from jaxreg.core.spectrum import Spectrum
+
+_GOOD_ENOUGH = 1e-6  # The cost is then within about 1e-12 of the optimum's.
+
+
+class Distances(NamedTuple):
+    """Vectors of parameters, measured by the root mean square of their effect on the predictions."""
+
+    gradient: float
+    step: float
+    params: float
+    condition: float  # of that measure
+    unit_step: Vector  # one of length 1, in no special direction
+
+
+def distances(metric: Spectrum[np.ndarray], point: Point, step: Vector) -> Distances:
+    root, is_live = metric.inverse_root, metric.right[:, metric.is_real].any(axis=1)
+    return Distances(
+        gradient=float(np.linalg.norm(point.gradient @ root)),
+        step=float(np.linalg.norm(metric.singular * (step * metric.lengths @ metric.right))),
+        params=float(np.linalg.norm(point.params * metric.lengths * is_live)),
+        condition=metric.condition,
+        unit_step=root @ irregular(root.shape[1]),
+    )
+
+
+def irregular(length: int) -> Vector:
+    """A unit vector that lines up with nothing."""
+    vector = np.cos(np.arange(1, length + 1) ** 2)
+    return vector / np.linalg.norm(vector)
+
+
+class Evidence(NamedTuple):
+    objective: InPasses
+    point: Point
+    distances: Distances
+    is_determined: bool  # no change in the parameters goes unseen, as one does on a plateau
+
+    @property
+    def imbalance(self) -> float:
+        """The rows' slopes should cancel. This is their correlation with the best change to the model."""
+        return self.distances.gradient / (self.point.pull or 1)
+
+    @property
+    def next_step(self) -> float:
+        """On the way to infinity the gradient vanishes too, but the steps do not."""
+        return self.distances.step / self.objective.unit
+
+    def shows_optimum(self, tolerance: float) -> bool:
+        return self.is_determined and self.imbalance <= tolerance and self.next_step <= 10 * tolerance
+
+    def allows_optimum(self, tolerance: float = _GOOD_ENOUGH) -> bool:
+        """With allowance for rounding. That is an upper bound, so it counts only once progress has ended."""
+        tolerance += 16 * EPS * self.distances.condition
+        is_balanced = self.imbalance <= tolerance + self.objective.shape.bend * self._rounding / (
+            self.point.pull or 1
+        )
+        is_still = self.next_step <= tolerance + self._rounding / self.objective.unit
+        return self._is_perfect_fit() or (self.is_determined and is_balanced and is_still)
+
+    def is_refuted(self) -> bool:
+        """A user's function may have a wrong derivative, which vanishes in the wrong place. Its values tell."""
+        objective, point = self.objective, self.point
+        if objective.objective.model is None and not isinstance(objective.objective.loss, Function):
+            return False
+        reach = min(point.pull / objective.typical_bend, objective.unit)
+        nearby = [point.params + sign * 1e-4 * reach * self.distances.unit_step for sign in (-1, 1)]
+        noise = 1e-13 * abs(point.cost) + point.pull * (1e-11 * reach + self._rounding)
+        return any(objective.evaluate(params).cost < point.cost - noise for params in nearby)
+
+    @property
+    def _rounding(self) -> float:
+        """Of a prediction."""
+        return 16 * EPS * self.distances.params
+
+    def _is_perfect_fit(self) -> bool:
+        """Every row is at the least of its loss, so it does not matter what the parameters leave open."""
+        shape = self.objective.shape
+        may_be = shape.is_least_at_y and shape.is_convex and not self.objective.objective.ridge
+        return may_be and self.point.pull <= shape.bend * min(self._rounding, 1e-9 * self.objective.size)
+
+
+class Record(NamedTuple):
+    """The evidence so far."""
+
+    latest: Evidence
+    least_imbalance: float = np.inf
+    idle_steps: int = 0
+
+    def after(self, evidence: Evidence, gain: float) -> Record:
+        """`gain` is the step's fall in the cost, as its slopes measured it."""
+        is_closer = evidence.imbalance < 0.99 * self.least_imbalance
+        has_gained = (
+            gain > 1e-12 * evidence.point.pull * evidence.objective.unit and not evidence.allows_optimum()
+        )
+        least = min(self.least_imbalance, evidence.imbalance)
+        return Record(evidence, least, 0 if is_closer or has_gained else self.idle_steps + 1)
+
+    def verdict(self, tolerance: float, is_last: bool, patience: int = 5) -> Status:
+        is_idle = self.idle_steps >= patience
+        if self.latest.shows_optimum(tolerance) or (is_idle and self.latest.allows_optimum()):
+            return Status.STALLED if self.latest.is_refuted() else Status.CONVERGED
+        return Status.STALLED if is_idle else Status.MAX_STEPS if is_last else Status.RUNNING

@@ -1,0 +1,109 @@
+"""Newton's method, for any smooth loss of the linear model: a short series of weighted normal equations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from jaxreg.core.loop import minimise
+from jaxreg.core.objectives.linear import Linear
+from jaxreg.core.objectives.passes import InPasses, Point
+from jaxreg.core.solver import Iterate, Status
+from jaxreg.core.solvers.evidence import Evidence, Record, distances
+from jaxreg.core.solvers.line_search import search
+from jaxreg.core.solvers.recession import endless_descent
+from jaxreg.core.solvers.secants import Secant, corrected, with_secant
+from jaxreg.core.spectrum import Spectrum, factorise
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array, Vector
+
+
+class Hessian(NamedTuple):
+    spectrum: Spectrum[np.ndarray]
+    damping: float
+    secants: tuple[Secant, ...] | None = None  # not None while it is a sample's, corrected by them
+
+    def step(self, gradient: Vector) -> Vector:
+        root = self.spectrum.inverse_root
+        return -corrected(lambda vector: root @ (vector @ root), self.secants or (), gradient)
+
+
+class Memory(NamedTuple):
+    point: Point
+    hessian: Hessian
+    step: Vector
+    record: Record
+    escape: Vector | None = None  # a direction in which the cost falls for ever
+
+
+@dataclass(frozen=True)
+class Newton:
+    steps: int
+    tolerance: float = 1e-8
+
+    @staticmethod
+    def suits(objective: InPasses, _params: Vector) -> bool:
+        return isinstance(objective, Linear)
+
+    def init(self, objective: Linear, params: Vector) -> Iterate[Memory]:
+        params, hessian = self._from_sample(objective, params) or (params, _hessian(objective, params, 1e-3))
+        point = objective.evaluate(params)
+        step = hessian.step(point.gradient)
+        return _iterate(Memory(point, hessian, step, Record(_evidence(objective, point, hessian, step))))
+
+    def step(self, objective: Linear, iterate: Iterate[Memory], _step: Array | int) -> Iterate[Memory]:
+        before, hessian, step, record, _ = iterate.memory
+        length, _, point = search(objective.evaluate, before, step, objective.shape.is_convex)
+        hessian = _next_hessian(objective, hessian, before, point, length)
+        next_step = hessian.step(point.gradient)
+        evidence = _evidence(objective, point, hessian, next_step)
+
+        escape = None
+        may_escape = objective.shape.is_convex and not objective.shape.is_least_at_y
+        if may_escape and evidence.next_step > 0.7 * record.latest.next_step:
+            escape = endless_descent(objective, point.params, next_step)
+        gain = -length * float(before.gradient @ step)
+        record = record.after(evidence, gain)
+        return _iterate(Memory(point, hessian, next_step, record, escape))
+
+    def terminate(self, objective: Linear, iterate: Iterate[Memory], step: Array | int) -> Status:
+        if iterate.memory.escape is not None:
+            return Status.UNBOUNDED
+        return iterate.memory.record.verdict(self.tolerance, is_last=int(step) >= self.steps)
+
+    def _from_sample(self, objective: Linear, params: Vector) -> tuple[Vector, Hessian] | None:
+        """A sample's optimum is a good start, and its Hessian spares the costliest pass of each step."""
+        if (sample := objective.on_sample()) is None:
+            return None
+        solution = minimise(replace(self, steps=min(self.steps, 50), tolerance=1e-4), sample, params)
+        hessian = solution.iterate.memory.hessian
+        if solution.status != Status.CONVERGED or not hessian.spectrum.has_full_rank:
+            return None
+        return solution.iterate.params, hessian._replace(secants=())
+
+
+def _hessian(objective: Linear, params: Vector, damping: float) -> Hessian:
+    return Hessian(factorise(objective.curvature(params, damping)), damping)
+
+
+def _next_hessian(objective: Linear, hessian: Hessian, before: Point, point: Point, length: float) -> Hessian:
+    if hessian.secants is not None:
+        borrowed = hessian._replace(secants=with_secant(hessian.secants, before, point))
+        decrements = [-float(at.gradient @ borrowed.step(at.gradient)) for at in (before, point)]
+        if decrements[1] < 0.1 * decrements[0]:
+            return borrowed
+    # A step that had to be cut short met rows whose curvature it did not know.
+    damping = hessian.damping * (0.1 if length > 0.5 else 10 if length < 0.1 else 1)
+    return _hessian(objective, point.params, float(np.clip(damping, 1e-12, 1)))
+
+
+def _evidence(objective: Linear, point: Point, hessian: Hessian, step: Vector) -> Evidence:
+    is_determined = objective.shape.is_convex or hessian.spectrum.has_full_rank
+    return Evidence(objective, point, distances(objective.metric(point.params), point, step), is_determined)
+
+
+def _iterate(memory: Memory) -> Iterate[Memory]:
+    return Iterate(memory.point.params, memory.point.cost, np.nan, memory)

@@ -1,0 +1,38 @@
+"""Prove that a convex cost has no optimum: find a direction along which it never rises again."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxreg.core.algebra import column_lengths
+from jaxreg.core.objectives.linear import Linear, along, loss_and_slope
+from jaxreg.core.objectives.passes import Block
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Vector
+
+
+def endless_descent(objective: Linear, params: Vector, step: Vector) -> Vector | None:
+    """[bias, slopes] of such a direction, if Newton's step has become one."""
+    line, direction = objective.lift @ params, _main_part(objective, objective.lift @ step)
+
+    def slopes_along(block: Block) -> Vector:
+        """Of the cost, here and at infinity."""
+        prediction, move = along(line, block), along(direction, block)
+        terms = abs(direction[0]) + abs(block.X) @ abs(direction[1:])
+        move = move * (abs(move) > 1e-8 * terms)  # Rows on the boundary stay put, but for rounding.
+        far = prediction + np.sign(move) * 1e6 * (objective.unit + abs(prediction) + abs(block.y))
+        here, there = (objective.for_rows(loss_and_slope, at, block.y)[1] for at in (prediction, far))
+        return np.array([block.dot(here, move), block.dot(there, move)])
+
+    here, at_infinity = objective.mean(slopes_along)
+    return direction if here < 0 and at_infinity <= 0 else None
+
+
+def _main_part(objective: Linear, direction: Vector) -> Vector:
+    """Without the parameters that are still settling, or that a penalty holds."""
+    effects = abs(direction) * column_lengths(objective.moments)
+    is_free = (np.arange(len(direction)) == 0) | (not objective.objective.ridge)
+    return direction * (is_free & (effects > 1e-6 * effects.max()))

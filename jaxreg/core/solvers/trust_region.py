@@ -1,0 +1,128 @@
+"""Gauss-Newton in a trust region, for a user's own model. It finds a local optimum."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from jaxreg.core.algebra import EPS, column_lengths, nonzero
+from jaxreg.core.loop import minimise
+from jaxreg.core.losses.squared import Squared
+from jaxreg.core.objectives.nonlinear import MOST_JACOBIAN_PARAMETERS, Nonlinear
+from jaxreg.core.objectives.passes import InPasses, Point
+from jaxreg.core.solver import Iterate, Status
+from jaxreg.core.solvers.evidence import Evidence, Record, distances
+from jaxreg.core.spectrum import factorise, graded_svd
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array, Matrix, Vector
+
+_DAMPING = 1e-3
+_MOST_TRIES = 40
+
+
+class Quadric(NamedTuple):
+    """The cost near a point, to second order."""
+
+    point: Point
+    factor: Matrix
+    full_step: Vector
+    evidence: Evidence
+
+    def fall(self, step: Vector) -> float:
+        return -float(self.point.gradient @ step + 0.5 * np.sum((self.factor @ step) ** 2))
+
+
+class Memory(NamedTuple):
+    quadric: Quadric
+    units: Vector  # of each parameter. In them the region is a ball.
+    radius: float
+    record: Record
+
+
+@dataclass(frozen=True)
+class TrustRegion:
+    steps: int
+    tolerance: float = 1e-12
+
+    @staticmethod
+    def suits(objective: InPasses, params: Vector) -> bool:
+        return isinstance(objective, Nonlinear) and len(params) <= MOST_JACOBIAN_PARAMETERS
+
+    def init(self, objective: Nonlinear, params: Vector) -> Iterate[Memory]:
+        if (sample := objective.on_sample()) is not None:
+            solution = minimise(replace(self, tolerance=1e-4), sample, params)
+            params = solution.iterate.params if solution.status == Status.CONVERGED else params
+        quadric = _quadric(objective, objective.evaluate(params))
+        units = _units(quadric, np.zeros_like(params), objective.unit)
+        return _iterate(Memory(quadric, units, len(params) ** 0.5, Record(quadric.evidence)))
+
+    def step(self, objective: Nonlinear, iterate: Iterate[Memory], _step: Array | int) -> Iterate[Memory]:
+        quadric, units, radius, record = iterate.memory
+        gain = 0.0
+        for _ in range(_MOST_TRIES):
+            step = _best_step_within(quadric, units, radius)
+            if (
+                not (promised := quadric.fall(step)) > 0
+                or not (abs(step) > EPS * abs(quadric.point.params)).any()
+            ):
+                break
+            point = objective.evaluate(quadric.point.params + step)
+            fall, length = _fall(quadric.point, point), float(np.linalg.norm(step / units))
+            if fall > 0.75 * promised:
+                radius = max(radius, 2 * length)
+            elif not fall > 0.25 * promised:
+                radius = length / 4
+            if fall > 0:
+                quadric, gain = _quadric(objective, point), fall
+                break
+        record = record.after(quadric.evidence, gain)
+        return _iterate(Memory(quadric, _units(quadric, units, objective.unit), radius, record))
+
+    def terminate(self, objective: Nonlinear, iterate: Iterate[Memory], step: Array | int) -> Status:
+        return iterate.memory.record.verdict(self.tolerance, is_last=int(step) >= self.steps)
+
+
+def _quadric(objective: Nonlinear, point: Point) -> Quadric:
+    factor = objective.curvature(point.params, _DAMPING)
+    spectrum = factorise(factor)
+    step = -spectrum.inverse_root @ (point.gradient @ spectrum.inverse_root)
+    metric = spectrum if isinstance(objective.objective.loss, Squared) else objective.metric(point.params)
+    evidence = Evidence(objective, point, distances(metric, point, step), spectrum.has_full_rank)
+    return Quadric(point, factor, step, evidence)
+
+
+def _units(quadric: Quadric, known: Vector, typical_difference: float) -> Vector:
+    """A parameter's own size. The Jacobian's scale would let one that hardly matters yet fly onto a plateau.
+
+    One that starts at 0 has no size, and takes the change that moves predictions by a typical difference.
+    """
+    sizes = np.maximum(known, abs(quadric.point.params))
+    return np.where(sizes > 0, sizes, typical_difference / nonzero(column_lengths(quadric.factor)))
+
+
+def _best_step_within(quadric: Quadric, units: Vector, radius: float) -> Vector:
+    """The full step if it fits, or else Levenberg's, damped until it does."""
+    if np.linalg.norm(quadric.full_step / units) <= radius:
+        return quadric.full_step
+    _, singular, axes = graded_svd(quadric.factor * units)
+    slopes = (quadric.point.gradient * units) @ axes
+    dampings = np.linalg.norm(slopes) / radius * np.exp2(-np.arange(0, 150, 0.25))  # The first one fits.
+    steps = -slopes / (singular**2 + dampings[:, None])
+    fitting = np.sum(column_lengths(steps.T) <= radius)
+    return units * (axes @ steps[max(fitting - 1, 0)])
+
+
+def _fall(before: Point, after: Point) -> float:
+    """Where the costs agree in most of their digits, the trapezoid rule on the gradients knows better."""
+    if not after.is_finite:
+        return -np.inf
+    if abs(before.cost - after.cost) > 1e-9 * abs(before.cost):
+        return before.cost - after.cost
+    return -0.5 * float((before.gradient + after.gradient) @ (after.params - before.params))
+
+
+def _iterate(memory: Memory) -> Iterate[Memory]:
+    return Iterate(memory.quadric.point.params, memory.quadric.point.cost, np.nan, memory)

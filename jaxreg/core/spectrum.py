@@ -1,0 +1,79 @@
+"""The one factorisation: singular vectors of columns of equal length, so that rank has no units."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from jaxreg.core.algebra import column_lengths, nonzero
+from jaxreg.core.gram import WEAK
+
+if TYPE_CHECKING:
+    import jax
+
+    from jaxreg.core.arrays import Matrix, Vector
+
+A = TypeVar("A", np.ndarray, "jax.Array")
+_LARGE = 128
+
+
+class Spectrum(NamedTuple, Generic[A]):
+    """matrix / lengths = left · diag(singular) · rightᵀ. Shapes do not depend on the rank."""
+
+    lengths: A
+    left: A
+    singular: A  # falling
+    right: A
+    is_real: A  # False for a direction that is lost in rounding
+
+    @property
+    def inverse_root(self) -> A:
+        """R, with RRᵀ the inverse of matrixᵀ·matrix on the real directions."""
+        return self.right * (self.is_real / nonzero(self.singular))[None] / self.lengths[:, None]
+
+    @property
+    def has_full_rank(self) -> bool:
+        return bool(self.is_real.sum() == len(self.lengths))
+
+    @property
+    def condition(self) -> float:
+        real = self.singular[self.is_real]
+        return float(real[0] / real[-1]) if len(real) else 1.0
+
+
+def factorise(matrix: A, remoteness: A | None = None) -> Spectrum[A]:
+    """`remoteness` is each column's mean over its deviation, if the mean has been taken out of it."""
+    xp = matrix.__array_namespace__()
+    eps, lengths = xp.finfo(matrix.dtype).eps, column_lengths(matrix)
+    # Far from 0 a column is known to fewer digits, and so is its dependence on others.
+    noise = xp.zeros_like(lengths) if remoteness is None else 2 * eps * remoteness
+    is_live = (lengths > 0) & (noise < 0.5)
+    lengths, noise = xp.where(is_live, lengths, 1), xp.where(is_live, noise, 0)
+    left, singular, right = svd(matrix * (is_live / lengths)[None])
+    rounding = eps * max(64, len(lengths)) * singular.max(initial=0)
+    is_real = singular > xp.maximum(rounding, column_lengths(right * noise[:, None]))
+    right = xp.where(is_live[:, None] | ~is_real[None], right, 0)
+    return Spectrum(lengths, left, singular, right, is_real)
+
+
+def svd(matrix: A) -> tuple[A, A, A]:
+    """U, s and V of the matrix U·diag(s)·Vᵀ."""
+    if len(matrix) < matrix.shape[1]:
+        right, singular, left = svd(matrix.T)
+        return left, singular, right
+    if isinstance(matrix, np.ndarray) and matrix.shape[1] > _LARGE:
+        # Several times faster, and as exact where no direction is weak.
+        squares, right = np.linalg.eigh(matrix.T @ matrix)
+        if squares[0] > WEAK * squares[-1]:
+            singular, right = np.sqrt(squares[::-1]), right[:, ::-1].copy()
+            return matrix @ right / singular, singular, right
+    left, singular, right = matrix.__array_namespace__().linalg.svd(matrix, full_matrices=False)
+    return left, singular, right.T
+
+
+def graded_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
+    """`svd`, for columns of very unequal lengths. With the long ones first, the short keep their digits."""
+    order = np.argsort(-column_lengths(matrix))
+    left, singular, right = svd(matrix[:, order])
+    return left, singular, right[np.argsort(order)]

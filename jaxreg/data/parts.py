@@ -1,0 +1,147 @@
+"""Summarise a part of the data: a batch, a fold, or a host's share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from jaxreg.core.gram import factor_of, gram_of
+from jaxreg.core.least_squares import LeastSquares, pose
+from jaxreg.core.summary import Summary, merge, summarise_factor
+from jaxreg.data.blocks import Expansion, reduce_blocks
+from jaxreg.data.dataset import Batch
+from jaxreg.data.design import Design
+from jaxreg.data.terms import MAX_TERMS
+from jaxreg.errors import InputError, option
+from jaxreg.runtime.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array, Indices, Matrix
+
+_SMALL_WORK = 1e6
+
+
+class Part(NamedTuple):
+    summary: Summary  # of the centred features and y
+    rows: int
+    extremes: Matrix | None  # each original feature's greatest value, then the greatest of its negative
+
+
+class _Sums(NamedTuple):
+    matrix: Matrix
+    weight: float
+    rows: int
+
+
+def summarise_part(design: Design, batch: Batch, rows: Indices | None, wants_extremes: bool) -> Part:
+    """Summarise `rows` of the batch (default: all), on the device where they are."""
+    count, width = len(batch.X if rows is None else rows), len(design.features.products)
+    _check_size(count, width - 2)
+    is_small = count <= width or count * width**2 <= _SMALL_WORK
+    factor, weight, count = (_all_rows if is_small else _gram_factor)(design, batch, rows)
+    with factorising(len(factor)):
+        summary = summarise_factor(factor if count else np.zeros((1, width)))._replace(
+            weight=np.asarray(weight)
+        )
+    if not wants_extremes:
+        return Part(summary, count, None)
+    return Part(summary, count, reduce_blocks(_extremes, design.uncentred(), batch, rows, combine=np.maximum))
+
+
+def merge_parts(parts: Sequence[Part]) -> Part:
+    first, *others = parts = [part for part in parts if part.rows] or parts[:1]
+    if not others:
+        return first
+    rows, features = sum(part.rows for part in parts), len(first.summary.mean_X)
+    _check_size(rows, features)
+    extremes = [part.extremes for part in parts if part.extremes is not None]
+    with factorising(min(rows, features)):
+        return Part(
+            merge([part.summary for part in parts]), rows, np.max(extremes, axis=0) if extremes else None
+        )
+
+
+def pose_part(part: Part, design: Design, scale: str, intercept: bool, ddof: int) -> LeastSquares:
+    summary = part.summary
+    if summary.weight <= ddof:
+        raise InputError(
+            f"{option('ddof', 1)} needs more than one row; the weights add up to {summary.weight:g}"
+        )
+    sizes = np.maximum(
+        abs(summary.means), abs(summary.deviations).max(axis=0, initial=0) / summary.weight**0.5
+    )
+    if (is_extreme := ~(sizes < 1e140) | ((sizes > 0) & (sizes < 1e-140))).any():
+        raise _out_of_range(design, 1 + int(is_extreme.argmax()))
+    with factorising(len(summary.X)):
+        problem = pose(summary, part.rows, part.extremes, design.centring, scale, intercept, ddof)
+    if not problem.rank:
+        raise InputError("every feature is 0 and there is no intercept, so there is nothing to fit")
+    return problem
+
+
+def factorising(size: int) -> AbstractContextManager[None]:
+    """BLAS starts its threads for a matrix of some size, but they gain only on a large one."""
+    return one_blas_thread() if 16 < size < 1200 else nullcontext()
+
+
+def _all_rows(design: Design, batch: Batch, rows: Indices | None) -> _Sums:
+    def stack(left: _Sums, right: _Sums) -> _Sums:
+        return _Sums(
+            np.concatenate([left.matrix, right.matrix]), left.weight + right.weight, left.rows + right.rows
+        )
+
+    length = len(batch.X) * len(design.features.products)
+    return reduce_blocks(
+        lambda block: _counted(np.asarray(_weighted(block)).T, block),
+        design,
+        batch,
+        rows,
+        combine=stack,
+        cells=length,
+    )
+
+
+def _gram_factor(design: Design, batch: Batch, rows: Indices | None) -> _Sums:
+    def add(left: _Sums, right: _Sums) -> _Sums:
+        return _Sums(left.matrix + right.matrix, left.weight + right.weight, left.rows + right.rows)
+
+    def total(function: Callable[[Array], Matrix]) -> Matrix:
+        return reduce_blocks(lambda block: function(_weighted(block)), design, batch, rows)
+
+    with factorising(len(design.features.products)):
+        sums = reduce_blocks(
+            lambda block: _counted(gram_of(_weighted(block)), block), design, batch, rows, combine=add
+        )
+        if not (is_finite := np.isfinite(sums.matrix.diagonal())).all():
+            raise _out_of_range(design, int(is_finite.argmin()))
+        return sums._replace(matrix=factor_of(sums.matrix, total))
+
+
+def _weighted(block: Expansion) -> Array:
+    weight = block.source.weight
+    return block.values if weight is None else block.values * weight[None] ** 0.5
+
+
+def _counted(matrix: Matrix, block: Expansion) -> _Sums:
+    rows, weight = len(block.source.X), block.source.weight
+    return _Sums(matrix, float(rows if weight is None else weight.sum()), rows)
+
+
+def _extremes(block: Expansion) -> Matrix:
+    values = block.values[1:-1]
+    return np.stack([values.max(axis=1, initial=-np.inf), -values.min(axis=1, initial=np.inf)])
+
+
+def _out_of_range(design: Design, column: int) -> InputError:
+    name = [option("sample_weight"), *design.features.names, design.features.schema.target][column]
+    return InputError(f"{name!r} varies by over 1e140 or under 1e-140, too far to be squared. Rescale it")
+
+
+def _check_size(rows: int, features: int) -> None:
+    if min(rows, features) > MAX_TERMS:
+        raise InputError(
+            f"X has {rows:,} rows and {features:,} features; one of the two must be at most {MAX_TERMS:,}"
+        )

@@ -1,0 +1,171 @@
+"""The rows behind a summary, for solvers that pass over them again and again."""
+
+from __future__ import annotations
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from jaxreg.core.algebra import power_of_two
+from jaxreg.core.objectives.passes import Block
+from jaxreg.data.blocks import expand, reduce_runs, take
+from jaxreg.data.dataset import Batch, Dataset
+from jaxreg.data.design import Design
+from jaxreg.data.survey import Survey
+from jaxreg.runtime import Runtime
+from jaxreg.runtime.threads import reduce_in_parallel
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array, Indices
+
+T = TypeVar("T")
+
+_BLOCK_CELLS = 1 << 19
+_KEPT_CELLS = 1 << 23
+# A sample of this many rows for each parameter knows the Hessian to about a tenth.
+_SAMPLE_ROWS_EACH, _LEAST_SAMPLE_ROWS = 256, 1 << 14
+
+
+@dataclass(frozen=True)
+class SharedRows(ABC):
+    """Rows of which each process has its own. The count and the weight are of them all."""
+
+    runtime: Runtime
+    count: int
+    weight: float
+    block_length: int
+    features: int
+    parameters: int  # of the model that they are for
+
+    @abstractmethod
+    def reduce_own(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T | None:
+        """Over this process's blocks, if it has any."""
+
+    def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+        totals = self.runtime.hosts.gather(lambda: self.reduce_own(function, operator.add))
+        return reduce(operator.add, [np.asarray(total) for total in totals if total is not None])
+
+    def collect(self, function: Callable[[Block], T]) -> list[T]:
+        return (
+            self.runtime.hosts.each(lambda: self.reduce_own(lambda block: [function(block)], operator.iadd))
+            or []
+        )
+
+    def sample(self) -> HeldRows | None:
+        return self._sample
+
+    @cached_property
+    def _sample(self) -> HeldRows | None:
+        wanted = max(_SAMPLE_ROWS_EACH * self.parameters, _LEAST_SAMPLE_ROWS)
+        if (stride := self.count // wanted) < 4 or wanted * self.features > _KEPT_CELLS:
+            return None
+        stride |= 1  # Odd, since designs often repeat every two or four rows.
+        pieces = self.collect(lambda block: _copied(block, slice(None, None, stride)))
+        sample = _joined(pieces) if pieces else None
+        return held(self.runtime, sample, self.features, self.parameters, self.block_length)
+
+
+@dataclass(frozen=True)
+class HeldRows(SharedRows):
+    blocks: list[Block]
+
+    def reduce_own(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T | None:
+        return reduce_in_parallel(function, self.blocks, combine) if self.blocks else None
+
+
+@dataclass(frozen=True)
+class StreamedRows(SharedRows):
+    dataset: Dataset
+    select: Callable[[Batch], Indices | None]
+    convert: Callable[[Batch, range | Indices], Block]
+
+    def reduce_own(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T | None:
+        def either(left: T | None, right: T | None) -> T | None:
+            return right if left is None else left if right is None else combine(left, right)
+
+        def of_run(batch: Batch, run: range | Indices) -> T | None:
+            block = self.convert(batch, run)
+            return function(block) if len(block.y) else None
+
+        totals = (
+            reduce_runs(partial(of_run, batch), batch, self.select(batch), self.block_length, either)
+            for batch in self.dataset.batches(self.runtime.progress("Solving"))
+        )
+        return reduce(either, totals, None)
+
+
+def rows_of(
+    dataset: Dataset,
+    survey: Survey,
+    parts: list[int],
+    runtime: Runtime,
+    design: Design,
+    parameters: int,
+    scale: Callable[[Array], Array] | None = None,
+) -> SharedRows:
+    """The features of `design`, scaled, for the rows of these parts of the survey. y is as it was given."""
+    features = design.features
+    is_as_given = features.is_linear and features.is_plain and not design.origin.any() and scale is None
+
+    def convert(batch: Batch, run: range | Indices) -> Block:
+        if is_as_given and survey.is_clean:
+            X, y, weight, _ = take(batch, run)
+            return Block(X.astype("float64", copy=False), y, weight)
+        values, (_, y, weight, _) = expand(design, batch, run)
+        return Block(values[1:-1].T if scale is None else scale(values[1:-1].T), y, weight)
+
+    count = sum(survey.parts[part].rows for part in parts)
+    weight = float(sum(survey.parts[part].summary.weight for part in parts))
+    sizes = (
+        count,
+        weight,
+        _block_length(survey.whole.rows, max(parameters, len(features.terms))),
+        len(features.terms),
+        parameters,
+    )
+    streamed = StreamedRows(runtime, *sizes, dataset, partial(survey.folds.rows_of, parts), convert)
+    if count * (len(features.terms) + 2) > _KEPT_CELLS:
+        return streamed
+    return HeldRows(runtime, *sizes, streamed.collect(lambda block: block))
+
+
+def held(
+    runtime: Runtime, rows: Block | None, features: int, parameters: int, block_length: int | None = None
+) -> HeldRows:
+    """From this process's own rows, if it has any."""
+    own = (0, 0.0) if rows is None else (len(rows.y), rows.sum(np.ones(len(rows.y))))
+    count, weight = map(sum, zip(*runtime.hosts.gather(lambda: own), strict=True))
+    length = block_length or _block_length(count, parameters)
+    return HeldRows(
+        runtime, count, weight, length, features, parameters, [] if rows is None else list(_cut(rows, length))
+    )
+
+
+def _block_length(count: int, width: int) -> int:
+    """A power of two, so that few lengths are compiled for."""
+    most = min(max(power_of_two(_BLOCK_CELLS // (width + 13)), 2048), 1 << 15)
+    return min(max(power_of_two(count), 256), most)
+
+
+def _copied(block: Block, rows: slice) -> Block:
+    X, y, weight = block
+    return Block(np.array(X[rows]), np.array(y[rows]), None if weight is None else np.array(weight[rows]))
+
+
+def _joined(blocks: list[Block]) -> Block:
+    X, y, weights = zip(*blocks, strict=True)
+    return Block(
+        np.concatenate(X), np.concatenate(y), None if weights[0] is None else np.concatenate(weights)
+    )
+
+
+def _cut(rows: Block, length: int) -> Iterator[Block]:
+    X, y, weight = rows
+    for start in range(0, len(y), length):
+        run = slice(start, start + length)
+        yield Block(X[run], y[run], None if weight is None else weight[run])

@@ -1,0 +1,169 @@
+"""The one pass over the data: summaries of each part, a count of what is missing, and rows to plot."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxreg.core.summary import Summary
+from jaxreg.data.blocks import counted_rows, take
+from jaxreg.data.dataset import Batch, Dataset
+from jaxreg.data.design import Design, Features
+from jaxreg.data.folds import Folds
+from jaxreg.data.parts import Part, merge_parts, summarise_part
+from jaxreg.data.tables import Column
+from jaxreg.data.tally import Tally
+from jaxreg.data.terms import expand_terms
+from jaxreg.errors import InputError, listing, option
+from jaxreg.runtime import Runtime
+from jaxreg.runtime.hosts import Hosts
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Indices, Matrix, Vector
+
+_ORIGIN_ROWS = 101
+
+
+@dataclass(frozen=True)
+class Survey:
+    design: Design
+    folds: Folds
+    parts: list[Part]
+    is_clean: bool  # every row of this process counts
+    rows_dropped: int
+    dropped_rows: list[int]  # the first of them, as positions in this process's input
+    missing_in: list[str]
+    columns_dropped: Mapping[str, str]
+    sample: tuple[Matrix, Vector]  # raw X and y of evenly spaced rows of this process
+    targets: Vector  # the y of every process's sample; never empty
+    sources: tuple[Path, ...]
+
+    def merged(self, parts: list[int]) -> Part:
+        return self.whole if parts == self.folds.whole else merge_parts([self.parts[part] for part in parts])
+
+    @cached_property
+    def whole(self) -> Part:
+        return merge_parts([self.parts[part] for part in self.folds.whole])
+
+
+def with_common_levels(dataset: Dataset, hosts: Hosts) -> Dataset:
+    """Every process must have the same columns, and knows the levels that the others have met."""
+    if hosts.count == 1:
+        return dataset
+    everywhere = hosts.gather(lambda: [astuple(column)[:3] for column in dataset.schema.columns])
+    headings = [[f"{name} ({kind})" for name, kind, _ in columns] for columns in everywhere]
+    for index, heading in enumerate(headings):
+        if heading != headings[0]:
+            raise InputError(f"process {index} has {listing(heading)}; process 0 has {listing(headings[0])}")
+
+    def joined(column: Column, versions: tuple[tuple[str, str, list[str]], ...]) -> Column:
+        orders = {tuple(levels) for *_, levels in versions}
+        return column if len(orders) == 1 else replace(column, levels=tuple(sorted(set(chain(*orders)))))
+
+    columns = tuple(map(joined, dataset.schema.columns, zip(*everywhere, strict=True)))
+    return replace(dataset, schema=replace(dataset.schema, columns=columns))
+
+
+def take_survey(
+    dataset: Dataset, folds: Folds, runtime: Runtime, *, degree: int, intercept: bool, wants_extremes: bool
+) -> Survey:
+    schema, hosts = dataset.schema, runtime.hosts
+    features = Features(schema, expand_terms(dataset.terms, schema.columns, degree, intercept))
+    if not features.terms:
+        raise InputError("X has no column to use as a feature: each text column holds a single value")
+    tally, stream = Tally(len(schema.columns)), dataset.batches(runtime.progress("Reading"))
+    batches, picks = hosts.each(lambda: _from_first_counted_row(stream, tally))
+    origins = hosts.gather(lambda: features.origin_of(picks.X, picks.y) if intercept and picks else None)
+    design = Design(
+        features, next((each for each in origins if each is not None), np.zeros(len(features.factors) + 2))
+    )
+
+    shares = hosts.gather(lambda: _summarise_stream(design, batches, folds, tally, wants_extremes))
+    parts = [
+        merge_parts([_as_part(*each) for each in part]) for part in zip(*filter(None, shares), strict=True)
+    ]
+    sample = tally.sample()
+    dropped, by_column, targets = zip(
+        *hosts.gather(lambda: (tally.dropped, tally.by_column, sample[1])), strict=True
+    )
+    names = [
+        *(column.name for column in schema.columns),
+        schema.target,
+        schema.weight or option("sample_weight"),
+    ]
+    missing = np.sum(by_column, axis=0)
+    missing_in = {names[at]: int(missing[at]) for at in np.argsort(-missing, kind="stable") if missing[at]}
+    _require_rows(parts, folds, sum(dropped), missing_in, is_weighted=dataset.weight is not None)
+
+    some_y = np.concatenate(targets)
+    own = shares[hosts.index]
+    return Survey(
+        design,
+        folds,
+        parts,
+        is_clean=sum(own[part][1] for part in folds.whole if own) == tally.rows,
+        rows_dropped=sum(dropped),
+        dropped_rows=tally.listed,
+        missing_in=list(missing_in),
+        columns_dropped=dataset.left_out,
+        sample=sample,
+        targets=some_y if len(some_y) else np.array([parts[0].summary.mean_Y + design.origin[-1]]),
+        sources=tuple(path.absolute() for path in dataset.table.paths),
+    )
+
+
+def _from_first_counted_row(stream: Iterator[Batch], tally: Tally) -> tuple[Iterator[Batch], Batch | None]:
+    """The stream from its first batch with a row that counts, and a few such rows of it to centre on."""
+    for batch in stream:
+        picks = take(batch, _spaced(np.arange(0, len(batch.X), max(len(batch.X) // _ORIGIN_ROWS, 1))))
+        if not counted_rows(picks).all():
+            picks = take(batch, _spaced(np.flatnonzero(counted_rows(batch))))
+        if len(picks.X):
+            return chain(iter([batch]), stream), picks
+        tally.add(batch, counted_rows=0)
+    return stream, None
+
+
+def _spaced(rows: Indices) -> Indices:
+    return rows[:: max(-(-len(rows) // _ORIGIN_ROWS), 1)]
+
+
+def _summarise_stream(
+    design: Design, batches: Iterator[Batch], folds: Folds, tally: Tally, wants_extremes: bool
+) -> list[Part]:
+    totals: list[Part] = []
+    for batch in batches:
+        parts = [summarise_part(design, batch, rows, wants_extremes) for rows in folds.parts(batch)]
+        tally.add(batch, counted_rows=sum(parts[part].rows for part in folds.whole))
+        totals = [merge_parts(pair) for pair in zip(totals, parts, strict=True)] if totals else parts
+    return totals
+
+
+def _as_part(summary: Summary, rows: int, extremes: Matrix | None) -> Part:
+    """From another process, it comes as lists."""
+    weight, mean_X, mean_Y, X, Y = map(np.asarray, summary[:5])
+    return Part(Summary(weight, mean_X, mean_Y, X, Y), rows, extremes)
+
+
+def _require_rows(
+    parts: list[Part], folds: Folds, lost: int, missing_in: dict[str, int], is_weighted: bool
+) -> None:
+    rows = sum(parts[part].rows for part in folds.whole) if parts else 0
+    if lost > rows:
+        name, count = next(iter(missing_in.items()))
+        raise InputError(
+            f"{lost:,} of {rows + lost:,} rows have a missing value, most of all in {name!r} "
+            f"({count:,}). Fill them in, or name the other columns in {option('features')}"
+        )
+    if not rows:
+        raise InputError("X has no rows" + " of weight above 0" * is_weighted)
+    if not all(part.rows for part in parts):
+        raise InputError(
+            f"{option('cv')}: one of {folds.count} folds gets none of the {rows:,} rows. Use fewer folds"
+        )

@@ -1,0 +1,49 @@
+"""What goes by in the stream besides the sums: the rows that are left out, and a sample of the others."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxreg.data.blocks import missing_cells, take
+from jaxreg.data.dataset import Batch
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Matrix, Vector
+
+_LISTED_ROWS = 1000
+_SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 50_000
+
+
+class Tally:
+    def __init__(self, columns: int) -> None:
+        self.rows = self.dropped = 0
+        self.listed: list[int] = []
+        self.by_column = np.zeros(columns + 2, int)
+        self._room = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // columns), 20)
+        self._stride = 1
+        self._sample = np.empty((0, columns + 2))  # position, y and X
+
+    def add(self, batch: Batch, counted_rows: int) -> None:
+        self.rows += len(batch.X)
+        if counted_rows < len(batch.X):
+            self._count_missing(batch)
+        while batch.start + len(batch.X) > self._room * self._stride:
+            self._stride *= 2
+        picks = np.arange(-batch.start % self._stride, len(batch.X), self._stride)
+        X, y, weight, _ = take(batch, picks)
+        new = np.column_stack([batch.start + picks, np.zeros(len(X)) if y is None else y, X])
+        kept = self._sample[self._sample[:, 0] % self._stride == 0]
+        self._sample = np.concatenate([kept, new if weight is None else new[np.asarray(weight > 0)]])
+
+    def sample(self) -> tuple[Matrix, Vector]:
+        complete = self._sample[np.isfinite(self._sample).all(axis=1)]
+        return complete[:, 2:], complete[:, 1]
+
+    def _count_missing(self, batch: Batch) -> None:
+        missing = missing_cells(batch)
+        rows = np.flatnonzero(missing.any(axis=1))
+        self.by_column += np.asarray(missing[rows].sum(axis=0))
+        self.dropped += len(rows)
+        self.listed += (batch.start + rows[: _LISTED_ROWS - len(self.listed)]).tolist()

@@ -1,0 +1,139 @@
+"""Trials that ran together, with all that a Fit of any of them needs. It is made only when asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxreg.core.algebra import EPS
+from jaxreg.core.basis import Scaling
+from jaxreg.core.landscape import condition_number
+from jaxreg.core.solver import Status
+from jaxreg.core.traced import Traced
+from jaxreg.data.design import Design
+from jaxreg.results.fit import Fit, Training
+from jaxreg.results.predictor import LinearPredictor, ModelPredictor
+from jaxreg.run.measures import r2_of
+from jaxreg.run.task import Task
+from jaxreg.run.trials import Trials
+from jaxreg.run.validation import Validation, with_fold_verdicts
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Indices, Vector
+
+# A trial that is still running when it is reported was stopped by Ctrl-C.
+STATUS_NAMES = np.array([each.name.lower() if each != Status.RUNNING else "interrupted" for each in Status])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    positions: Indices  # in the grid
+    trials: Trials
+    l2: Vector
+    losses: list[str]
+    r2: Vector
+    record_every: int
+    design: Design
+    model: tuple[Traced, Scaling] | None
+    facts: dict[str, Any]  # the fields of a Fit that all these trials share
+    validation: dict[str, Vector]  # columns of the table
+    merits: dict[str, Vector]  # for each column that can rank trials, its value free of the solver's error
+    rounding: float  # of a mean squared error
+
+    def columns(self) -> dict[str, np.ndarray]:
+        iterate, status, steps, _ = self.trials.solution
+        measured = {"status": STATUS_NAMES[status], "steps": steps, "cost": iterate.cost, "gap": iterate.gap}
+        columns = {"learning_rate": self.trials.learning_rate, **measured, **self.validation}
+        return {name: np.asarray(values) for name, values in columns.items()}
+
+    def fit(self, row: int) -> Fit:
+        trials = self.trials
+        iterate, status, steps, history = trials.solution
+        assert history is not None
+        return Fit(
+            **self.facts,
+            **self._model(row),
+            scale=trials.scale,
+            l2=float(self.l2[row]),
+            loss=self.losses[row],
+            status=STATUS_NAMES[status[row]].item(),
+            cause=trials.causes.get(row, ""),
+            steps=int(steps[row]),
+            cost=float(np.asarray(iterate.cost)[row]),
+            history=history[row, : steps[row] // self.record_every + 1].copy(),
+            record_every=self.record_every,
+            learning_rate=float(trials.learning_rate[row]),
+            max_learning_rate=float(trials.max_learning_rate[row]),
+            stable_rate=float(trials.stable_rate[row]),
+            gap=float(np.asarray(iterate.gap)[row]),
+            r2=float(self.r2[row]),
+        )
+
+    def _model(self, row: int) -> dict[str, Any]:
+        trials = self.trials
+        if trials.coefficients is None:
+            assert self.model is not None
+            model, scaling = self.model
+            return {"predictor": ModelPredictor(self.design, model, trials.params(row), scaling)}
+        predictor = LinearPredictor(self.design, trials.coefficients[row].copy())
+        with np.errstate(all="ignore"):
+            original = (
+                self.design.original(predictor.coefficients)
+                if trials.original is None
+                else trials.original[row]
+            )
+        return {
+            "predictor": predictor,
+            "theta": trials.params(row),
+            "weights": original[1:],
+            "bias": float(original[0]),
+        }
+
+
+def outcome_of(task: Task, trials: Trials, validation: Validation | None) -> Outcome:
+    lanes, optima, cost = trials.lanes, trials.optima, np.asarray(trials.solution.iterate.cost)
+    columns, merits = {}, {"cost": cost if optima is None else np.where(optima.is_reached, optima.cost, cost)}
+    if validation is not None:
+        errors, standard_error, ideal, _ = validation
+        columns = {
+            "cv_mse": errors.squared[lanes],
+            "cv_se": standard_error[lanes],
+            "cv_loss": errors.loss[lanes],
+        }
+        merits |= {"cv_mse": ideal.squared[lanes], "cv_loss": ideal.loss[lanes]}
+    losses = task.group.lanes.losses[lanes]
+    names = {loss: str(loss) for loss in {id(loss): loss for loss in losses}.values()}
+    return Outcome(
+        task.group.positions[lanes],
+        trials if validation is None else with_fold_verdicts(trials, validation),
+        l2=task.group.lanes.l2[lanes],
+        losses=[names[loss] for loss in losses],
+        r2=r2_of(task, trials),
+        record_every=task.options.record_every or 1,
+        design=task.survey.design,
+        model=None if task.model is None else (task.model, task.problem.scaling()),
+        facts=_facts(task),
+        validation=columns,
+        merits=merits,
+        rounding=(64 * EPS * task.problem.size_y) ** 2 * task.options.is_least_squares,
+    )
+
+
+def _facts(task: Task) -> dict[str, Any]:
+    survey, problem, names = task.survey, task.problem, task.survey.design.features.names
+    return {
+        "feature_names": list(names),
+        "intercept": task.options.intercept,
+        "rank": problem.rank,
+        "condition_number": condition_number(problem),
+        "constant_features": [names[at] for at in np.flatnonzero(problem.basis.is_constant)],
+        "dependent_features": [names[at] for at in np.flatnonzero(problem.is_dependent)],
+        "rows": problem.rows,
+        "rows_dropped": survey.rows_dropped,
+        "dropped_rows": survey.dropped_rows,
+        "columns_dropped": dict(survey.columns_dropped),
+        "sources": survey.sources,
+        "training": Training(survey, task.options.ddof),
+    }

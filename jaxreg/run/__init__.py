@@ -1,0 +1,1 @@
+"""From checked options and opened data to finished trials."""

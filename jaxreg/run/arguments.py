@@ -1,0 +1,33 @@
+"""The types of what users pass to the public functions."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+if TYPE_CHECKING:
+    from optax import GradientTransformation
+
+T = TypeVar("T")
+
+
+class ArrowStream(Protocol):
+    """A table of pandas, polars, pyarrow or DuckDB."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None, /) -> object: ...
+
+
+Data: TypeAlias = ArrayLike | ArrowStream | os.PathLike[str] | str
+Side: TypeAlias = ArrayLike | ArrowStream | str  # the target or the weights: values, or a column's name
+Several: TypeAlias = T | Sequence[T]
+Numbers: TypeAlias = T | Sequence[T] | np.ndarray | jax.Array
+
+LossLike: TypeAlias = Callable[..., Any] | str
+Model: TypeAlias = Callable[[Any, Any], Any]  # its parameters are any pytree
+Schedule: TypeAlias = Callable[[Any], ArrayLike]
+OptimizerLike: TypeAlias = "Callable[..., GradientTransformation] | GradientTransformation | str"

@@ -1,0 +1,118 @@
+"""The optimum of any other loss or model, by the solver that suits it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from jaxreg.core.landscape import landscapes
+from jaxreg.core.loop import minimise
+from jaxreg.core.losses.function import Function
+from jaxreg.core.objectives.linear import Linear
+from jaxreg.core.objectives.nonlinear import Nonlinear, flattened, unflattened
+from jaxreg.core.objectives.passes import InPasses
+from jaxreg.core.solver import Solution, Status
+from jaxreg.core.solvers.evidence import irregular
+from jaxreg.core.solvers.exact import exact_solver
+from jaxreg.data.parts import factorising
+from jaxreg.errors import InputError, option
+from jaxreg.run.causes import cause_of
+from jaxreg.run.task import Task
+from jaxreg.run.trials import Optima, Trials, batch_of_one
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Vector
+
+
+def solve_exactly(task: Task) -> Iterator[Trials]:
+    lanes = task.group.lanes
+    for lane, (loss, l2) in enumerate(zip(lanes.losses, lanes.l2, strict=True)):
+        objective = task.objective(loss, l2)
+        yield _as_trials(task, lane, objective, optimum_of(task, objective, task.options.step_limit))
+
+
+def optimum_of(task: Task, objective: InPasses, steps: int) -> Solution[Any]:
+    start = _linear_start(task, objective) if isinstance(objective, Linear) else flattened(task.options.init)
+    require_finite(objective, start)
+    with factorising(max(len(start), 32)):
+        return minimise(exact_solver(objective, start, steps), objective, start)
+
+
+def require_finite(objective: InPasses, params: Vector) -> None:
+    if not (objective.on_sample() or objective).evaluate(params).is_finite:
+        mend = "the range of y" if isinstance(objective, Linear) else f"{option('init')}, and the range of y"
+        raise InputError(f"the loss or its gradient is not finite at the start. Check {mend}")
+
+
+def greatest_curvature(objective: InPasses, start: Vector, of_least_squares: Vector) -> Vector:
+    """An estimate of L: the loss's greatest bend, times the model's steepness at the start."""
+    bend, ridge = objective.shape.bend or 1, float(objective.objective.ridge)
+    if isinstance(objective, Nonlinear):
+        return np.full_like(
+            of_least_squares, bend * ((objective.on_sample() or objective).steepness(start) or 1) + ridge
+        )
+    # That of least squares holds the penalty already, but the loss's bend must not shrink it.
+    return bend * of_least_squares + ridge * max(1 - bend, 0)
+
+
+def _linear_start(task: Task, objective: Linear) -> Vector:
+    """The best of a few guesses."""
+    loss, problem = objective.objective.loss, task.problem
+    constant = task.typical_y.middle if objective.shape.is_least_at_y else loss.linked(problem.mean_y)
+    if isinstance(loss, Function) and not objective.shape.is_least_at_y:
+        constant = 0  # Its link is unknown.
+    guesses = [objective.lift[0] * np.nan_to_num(constant, posinf=0, neginf=0)]
+    if objective.shape.is_least_at_y:
+        ridge = np.array([objective.objective.ridge / objective.typical_bend])
+        guesses.append(task.linear_params(problem.optimum(ridge)[0]))
+    if isinstance(
+        loss, Function
+    ):  # At 0 or at y, autodiff of max or abs follows a convention and may be wrong.
+        root = objective.metric(guesses[0]).inverse_root
+        guesses = [guess + 1e-4 * objective.unit * root @ irregular(root.shape[1]) for guess in guesses]
+    if len(guesses) == 1:
+        return guesses[0]
+    costs = [(objective.on_sample() or objective).evaluate(guess).cost for guess in guesses]
+    return guesses[int(costs[1] < costs[0] or np.isnan(costs[0]))]
+
+
+def _as_trials(task: Task, lane: int, objective: InPasses, solution: Solution[Any]) -> Trials:
+    (params, cost, gap, _), none = solution.iterate, np.array([np.nan])
+    landscape = next(landscapes(task.problem, np.array([objective.objective.ridge])))
+    is_optimum = (
+        solution.status == Status.CONVERGED and isinstance(objective, Linear) and objective.shape.is_convex
+    )
+    coefficients, optima = None, None
+    if isinstance(objective, Linear):
+        coefficients = task.coefficients(objective.lift @ params)[None]
+        optima = Optima(coefficients, np.array([cost]), np.array([True])) if is_optimum else None
+        shown, penalty = (
+            landscape.basis.theta(coefficients)[0],
+            0.5 * np.sum((objective.penalty @ params) ** 2),
+        )
+        start = params
+    else:
+        assert isinstance(objective, Nonlinear)
+        shown, penalty = (
+            unflattened(objective.model, params),
+            0.5 * np.sum(objective.objective.ridge * params**2),
+        )
+        start = flattened(task.options.init)
+    assert solution.history is not None
+    gap = float(np.nan_to_num(gap)) if is_optimum else np.nan
+    return Trials(
+        np.array([lane]),
+        batch_of_one(
+            shown, float(cost), gap, int(solution.status), solution.history, task.options.record_every or 1
+        ),
+        landscape.basis.scale,
+        learning_rate=none,
+        max_learning_rate=2 / greatest_curvature(objective, start, landscape.greatest_curvature),
+        stable_rate=none,
+        coefficients=coefficients,
+        optima=optima,
+        mean_loss=np.array([cost - penalty]),
+        causes={0: cause_of(task, objective, solution)},
+    )

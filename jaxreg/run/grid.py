@@ -1,0 +1,154 @@
+"""The options of a call, sorted into those that are fixed and those that vary."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from jaxreg.core.losses.function import Function
+from jaxreg.core.losses.loss import Loss
+from jaxreg.data.reading import READ_OPTIONS
+from jaxreg.errors import InputError, option, refuse_unknown
+from jaxreg.run.optimizers import EMPTY, accepts, defaults_of, factory_of
+from jaxreg.run.options import OPTIONS, checked, is_list
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Indices
+    from jaxreg.core.optimizer import Factory
+
+MAX_TRIALS = 1_000_000
+LADDER_RUNGS = 8
+# The axis of a sweep that was given no rates.
+RUNG = "ladder rung"
+_NEVER_VARIED = ("features", "sample_weight", "counts", "init", "distributed", "progress", "record_every")
+# These choose the model, not the way to it: varying only them calls for the optimum of each.
+_MODEL_OPTIONS = {"l2", "degree", "intercept", "loss"}
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Its values have been checked."""
+
+    fixed: dict[str, Any]
+    axes: dict[str, list[Any]]  # the last varies fastest
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.axes.values()))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def indices(self) -> dict[str, Indices]:
+        """For each axis, the value that each trial takes from it."""
+        return dict(zip(self.axes, np.indices(self.shape).reshape(-1, self.size), strict=True))
+
+    def values(self, name: str, default: object = None) -> list[Any]:
+        return self.axes.get(name, [self.fixed.get(name, default)])
+
+    def labels(self, name: str) -> np.ndarray:
+        """An axis as a column of the table."""
+        labels = [_label(value) for value in self.axes[name]]
+        counts = Counter(label for label in labels if isinstance(label, str))
+        labels = [f"{label} {at + 1}" if counts[label] > 1 else label for at, label in enumerate(labels)]  # type: ignore[index]
+        is_uniform = is_numeric(labels) or len(set(map(type, labels))) == 1
+        return np.array(labels, dtype=None if is_uniform else object)[self.indices[name]]
+
+
+def make_grid(given: Mapping[str, Any], caller: str) -> Grid:
+    """`caller` is the public function's name. Only "sweep" takes lists."""
+    _refuse_tracers(given)
+    keywords = [name for name in given if name not in (*OPTIONS, *READ_OPTIONS)]
+    has_rate = given.get("learning_rate") is not None
+    factories = _factories(given.get("optimizer")) if keywords or has_rate or caller == "sweep" else []
+    known = (
+        [*OPTIONS, *READ_OPTIONS, *(name for factory in factories for name in defaults_of(factory))]
+        if keywords
+        else []
+    )
+    refuse_unknown([name for name in keywords if not any(accepts(each, name) for each in factories)], known)
+
+    lists = {name: value for name, value in given.items() if _is_axis(name, value, factories)}
+    _check_lists(lists, caller)
+    axes = {name: [checked(name, value) for value in _items(values)] for name, values in lists.items()}
+    fixed = {
+        name: value if name in READ_OPTIONS else checked(name, value)
+        for name, value in given.items()
+        if name not in axes
+    }
+    takes_rate = any(accepts(factory, "learning_rate") for factory in factories)
+    if has_rate and not takes_rate:
+        raise InputError(
+            f"this optimizer has no {option('learning_rate')}: it sets its own, or is built, as optax.adam(0.1) is"
+        )
+    if caller == "sweep" and takes_rate and not has_rate and not (axes and set(axes) <= _MODEL_OPTIONS):
+        axes[RUNG] = list(range(LADDER_RUNGS))
+    return Grid(fixed, axes)
+
+
+def is_numeric(values: list[Any]) -> bool:
+    return all(isinstance(value, int | float) and not isinstance(value, bool) for value in values)
+
+
+def _refuse_tracers(given: Mapping[str, object]) -> None:
+    """Results are NumPy arrays, whose derivative would be 0 in silence."""
+    for name, value in given.items():
+        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
+            raise InputError(f"{name} is being traced. Inside jit, vmap or grad, use jaxreg.core")
+
+
+def _factories(optimizer: Any) -> list[Factory]:
+    return [
+        factory_of(checked("optimizer", each))[0]
+        for each in (optimizer if is_list(optimizer) else [optimizer])
+    ]
+
+
+def _is_axis(name: str, value: Any, factories: list[Factory]) -> bool:
+    """A list is several values, unless one value of this option is itself a sequence."""
+    if name in (*_NEVER_VARIED, *READ_OPTIONS) or not is_list(value):
+        return False
+    if name in OPTIONS:
+        return True
+    if "mask" in name or getattr(value, "dtype", None) == "uint32":  # a pytree of switches; a random key
+        return False
+    defaults = [defaults_of(factory).get(name, EMPTY) for factory in factories if accepts(factory, name)]
+    takes_sequence = any(is_list(each) or (each is EMPTY and isinstance(value, tuple)) for each in defaults)
+    return not takes_sequence or all(map(is_list, value))
+
+
+def _check_lists(lists: dict[str, Any], caller: str) -> None:
+    for name, values in lists.items():
+        if caller != "sweep":
+            raise InputError(
+                f"{option(name)} is a list, but {caller} takes one value. To try several, use sweep"
+            )
+        if not len(values):
+            raise InputError(f"{option(name)} is an empty list")
+    if (size := math.prod(map(len, lists.values()))) > MAX_TRIALS:
+        raise InputError(f"the grid has {size:,} trials; the limit is {MAX_TRIALS:,}. Shorten the lists")
+
+
+def _items(values: Any) -> list[object]:
+    is_plain_array = hasattr(values, "tolist") and hasattr(values.dtype, "kind")  # Random keys are not.
+    return values.tolist() if is_plain_array else list(values)
+
+
+def _label(value: object) -> object:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Function):
+        return _label(value.traced.program.function)
+    if isinstance(value, partial):
+        return f"{_label(value.func)}({', '.join(f'{key}={at}' for key, at in value.keywords.items())})"
+    is_plain = isinstance(value, Loss) or type(value) in (tuple, list)
+    return str(value) if is_plain else getattr(value, "__name__", type(value).__name__)

@@ -1,0 +1,157 @@
+"""Lay out the trials of a call: which share one vmap, and which loop outside it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from jaxreg.core.losses.function import Function
+from jaxreg.core.losses.loss import Loss
+from jaxreg.errors import InputError, option
+from jaxreg.run.grid import RUNG, Grid, is_numeric
+from jaxreg.run.optimizers import accepts, factory_of
+from jaxreg.run.options import FEWER_STEPS, OPTIONS, Options, make_options
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Indices, Vector
+
+MAX_RECORDS = 250_000_000
+
+
+class Lanes(NamedTuple):
+    """What differs between the trials of one vmap. Each array has an entry for each."""
+
+    l2: Vector
+    losses: np.ndarray  # of one class
+    settings: dict[str, Vector]  # the optimizer's numbers
+    rungs: Indices | None  # positions on a ladder of rates, until the curvature is known
+
+    def take(self, trials: Indices) -> Lanes:
+        settings = {name: values[trials] for name, values in self.settings.items()}
+        return Lanes(
+            self.l2[trials], self.losses[trials], settings, None if self.rungs is None else self.rungs[trials]
+        )
+
+
+class Group(NamedTuple):
+    """Trials that run together."""
+
+    options: Options  # its `settings` are those of the optimizer that are not in the lanes
+    lanes: Lanes
+    positions: Indices  # of the trials in the grid
+
+    @property
+    def has_rate(self) -> bool:
+        return (
+            "learning_rate" in (*self.lanes.settings, *self.options.settings) or self.lanes.rungs is not None
+        )
+
+    @property
+    def is_free(self) -> bool:
+        """Whether the user asked for the optimum, and left the pace to jaxreg."""
+        return not self.has_rate and self.options.steps is None and self.options.epsilon is None
+
+    @property
+    def names_no_optimizer(self) -> bool:
+        return self.options.optimizer is None and not (
+            self.lanes.settings or self.options.settings or self.has_rate
+        )
+
+    @property
+    def chooses_nothing(self) -> bool:
+        return self.is_free and self.names_no_optimizer
+
+    @property
+    def descends_on_rows(self) -> bool:
+        return not self.chooses_nothing and not (
+            self.options.is_least_squares and self.options.batch_size is None
+        )
+
+
+def groups_of(grid: Grid, has_folds: bool) -> list[Group]:
+    if has_folds and {"learning_rate", RUNG} & set(grid.axes) and grid.fixed.get("max_steps") is None:
+        # The slowest rate sets the time of every fold, and is the least likely to win.
+        grid = replace(grid, fixed=grid.fixed | {"max_steps": FEWER_STEPS})
+    groups = list(_groups(grid))
+    every = _record_every(grid.size, [group.options for group in groups])
+    return [group._replace(options=replace(group.options, record_every=every)) for group in groups]
+
+
+def _groups(grid: Grid) -> Iterator[Group]:
+    everything = np.arange(grid.size).reshape(grid.shape)
+    for choice in product(*(_kinds(name, values) for name, values in grid.axes.items())):
+        firsts = {name: grid.axes[name][chosen[0]] for name, chosen in zip(grid.axes, choice, strict=True)}
+        yield _group(grid, grid.fixed | firsts, everything[np.ix_(*choice)].reshape(-1))
+
+
+def _kinds(name: str, values: list[Any]) -> list[list[int]]:
+    """The positions of an axis's values, in sets that can share a vmap."""
+    if _is_traced(name, values):
+        return [list(range(len(values)))]
+    kinds: dict[object, list[int]] = {}
+    for position, value in enumerate(values):
+        differs_by_numbers = isinstance(value, Loss) and not isinstance(value, Function)
+        kinds.setdefault(type(value) if differs_by_numbers else position, []).append(position)
+    return list(kinds.values())
+
+
+def _is_traced(name: str, values: list[Any]) -> bool:
+    if name in ("learning_rate", "l2", RUNG):
+        return is_numeric(values)
+    # Whole numbers, such as L-BFGS's memory_size, may set shapes.
+    return name not in OPTIONS and is_numeric(values) and float in map(type, values)
+
+
+def _group(grid: Grid, first: dict[str, Any], positions: Indices) -> Group:
+    options = make_options({name: value for name, value in first.items() if name != RUNG})
+
+    def of_each_trial(name: str, single: object, dtype: type) -> np.ndarray:
+        if name not in grid.axes:
+            return np.full(len(positions), single, dtype)
+        return np.array(grid.axes[name], object)[grid.indices[name][positions]].astype(dtype)
+
+    numeric: dict[str, Vector] = {}
+    fixed: dict[str, object] = {}
+    rungs = None
+    if (
+        options.optimizer is not None
+        or options.settings
+        or options.learning_rate is not None
+        or RUNG in first
+    ):
+        factory, keywords = factory_of(options.optimizer)
+        rate = {} if options.learning_rate is None else {"learning_rate": options.learning_rate}
+        if RUNG in first and accepts(factory, "learning_rate"):
+            rungs = of_each_trial(RUNG, None, int)
+            keywords.pop("learning_rate", None)
+        for name, value in (keywords | dict(options.settings) | rate).items():
+            if not accepts(factory, name):  # In a list of optimizers, each takes the settings that it has.
+                continue
+            if value is not None and (
+                _is_traced(name, [value]) or _is_traced(name, grid.axes.get(name, [None]))
+            ):
+                numeric[name] = of_each_trial(name, value, float)
+            else:
+                fixed[name] = value
+    lanes = Lanes(
+        of_each_trial("l2", options.l2, float), of_each_trial("loss", options.loss, object), numeric, rungs
+    )
+    return Group(replace(options, settings=fixed), lanes, positions)
+
+
+def _record_every(trials: int, options: list[Options]) -> int:
+    longest = max(each.step_limit for each in options)
+    enough = max(-(-trials * longest // MAX_RECORDS), 1)
+    every = options[0].record_every
+    if every is None:  # Runs of open length mostly end early, so they are thinned and not refused.
+        every = enough if all(each.steps is None for each in options) else 1
+    if every < enough:
+        raise InputError(
+            f"the histories of {trials:,} trials of {longest:,} steps pass the limit of {MAX_RECORDS:,} "
+            f"costs. Pass {option('record_every', enough)} or more"
+        )
+    return every

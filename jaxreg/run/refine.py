@@ -1,0 +1,102 @@
+"""Iterative refinement: residuals and their products in double-double, corrections from the summary."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from functools import partial, reduce
+from operator import add
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from jaxreg.core.double import Double, SlicedMatrix
+from jaxreg.data.blocks import Expansion, reduce_blocks
+from jaxreg.data.design import Design
+from jaxreg.run.task import Task
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array, Vector
+
+_MOST_ROUNDS = 6
+
+
+class Answer(NamedTuple):
+    coefficients: Vector
+    original: Vector  # [bias, weights]
+    mean_loss: float
+
+
+def refine(task: Task, coefficients: Vector, ridge: float) -> Answer:
+    """To the precision that the data allow."""
+    problem, design = task.problem, task.survey.design
+    readout, mean_X, lengths = problem.principal.readout, problem.basis.mean_X, problem.spectrum.lengths
+    contraction = min(1e-15 * problem.spectrum.condition**2, 1)
+    answer = Double(coefficients, np.zeros_like(coefficients))
+    for _ in range(_MOST_ROUNDS):
+        sums = _residual_products(task, answer)
+        means = np.asarray(sums.high + sums.low) / problem.summary.weight
+        mean_residual, mean_square = means[0] * problem.basis.intercept, means[-1]
+        pull = readout.T @ (means[1:-1] - mean_X * mean_residual)  # of the rows, in whitened coordinates
+        net_pull = (
+            readout.T @ (_less_penalty(task, sums, answer, ridge) - mean_X * mean_residual) if ridge else pull
+        )
+        step = net_pull / (1 + ridge / problem.principal.singular**2)
+
+        slopes = readout @ step
+        change = np.append(mean_residual - mean_X @ slopes, slopes)
+        answer += Double(change, np.zeros_like(change))
+        mean_loss = 0.5 * max(mean_square - mean_residual**2 - step @ (2 * pull - step), 0)
+        if contraction * abs(slopes * lengths).max() <= 1e-18 * abs(answer.high[1:] * lengths).max():
+            break
+    original = np.array([float(each) for each in design.original_exactly(_exactly(answer))])
+    return Answer(np.asarray(answer.high), original, float(mean_loss))
+
+
+def _less_penalty(task: Task, sums: Double, answer: Double, ridge: float) -> Vector:
+    """Each slope's mean product with the residuals, less the penalty's gradient. At the optimum they cancel."""
+    design, spreads = task.survey.design, [0, *map(Fraction, task.problem.basis.scaling.spread)]
+    weights = design.original_exactly(_exactly(answer))
+    totals = [each / Fraction(float(task.problem.summary.weight)) for each in _exactly(sums[:-1])]
+    for row, column, value in design.exact_unmix:
+        totals[column] -= Fraction(ridge) * spreads[row] ** 2 * weights[row] * value
+    return np.array([float(total) for total in totals[1:]])
+
+
+def _exactly(numbers: Double) -> list[Fraction]:
+    return [
+        Fraction(high) + Fraction(low)
+        for high, low in zip(numbers.high.tolist(), numbers.low.tolist(), strict=True)
+    ]
+
+
+def _residual_products(task: Task, answer: Double) -> Double:
+    """One pass, for [1, features, residual]ᵀ · weight · residual."""
+    design, folds = task.survey.design, task.survey.folds
+    of_block = partial(_products, design, answer)
+
+    def own_total() -> tuple[Array, Array]:
+        totals = (
+            reduce_blocks(of_block, design, batch, folds.rows_of(task.parts, batch), cells=1 << 16)
+            for batch in task.dataset.batches(task.runtime.progress("Refining"))
+        )
+        total = reduce(add, totals, _zeros(len(answer.high) + 1))
+        return total.high, total.low
+
+    return reduce(add, (Double(*part) for part in task.runtime.hosts.gather(own_total)))
+
+
+def _products(design: Design, answer: Double, block: Expansion) -> Double:
+    X, y, weight, _ = block.source
+    if not len(X):
+        return _zeros(len(answer.high) + 1)
+    centred = Double.sum_of(design.features.factor_values(X, y), -design.origin[:, None])
+    matrix = SlicedMatrix(design.features.multiply(centred))
+    residual = matrix.transposed_times(Double(np.append(-answer.high, 1), np.append(-answer.low, 0)))
+    weighted = residual if weight is None else residual * Double(weight, 0 * weight)
+    products = matrix.times(weighted)[:-1]
+    squares = float((weighted.high * residual.high).sum())
+    return Double(np.append(products.high, squares), np.append(products.low, 0))
+
+
+def _zeros(length: int) -> Double:
+    return Double(np.zeros(length), np.zeros(length))

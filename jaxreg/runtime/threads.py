@@ -1,0 +1,72 @@
+"""Use every core, and keep BLAS to one thread meanwhile.
+
+BLAS's own threads spin for a while after each call, and starve each other, XLA and ours.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, reduce
+from typing import TYPE_CHECKING, TypeVar
+
+from jaxreg.runtime.precision import float64
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+T = TypeVar("T")
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_owner_of_the_limit = threading.Lock()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The limit is the whole process's, and only the thread that set it can lift it. Others go along."""
+    if not _owner_of_the_limit.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas().limit(limits=1):
+            yield
+    finally:
+        _owner_of_the_limit.release()
+
+
+def reduce_in_parallel(
+    function: Callable[[Item], T], items: Sequence[Item], combine: Callable[[T, T], T], threads: int = CORES
+) -> T:
+    """Combine `function` over the items, in order. Each thread takes a run of at least two."""
+    abandoned = threading.Event()
+
+    def reduce_run(run: Sequence[Item]) -> T:
+        total = function(run[0])
+        for item in run[1:]:
+            if abandoned.is_set():
+                break
+            total = combine(total, function(item))
+        return total
+
+    if (threads := min(threads, len(items) // 2)) < 2:
+        return reduce_run(items)
+    first, *others = (
+        items[len(items) * at // threads : len(items) * (at + 1) // threads] for at in range(threads)
+    )
+    with one_blas_thread(), ThreadPoolExecutor(threads - 1) as pool:
+        try:
+            futures = [pool.submit(float64()(reduce_run), run) for run in others]
+            return reduce(combine, (future.result() for future in futures), reduce_run(first))
+        finally:
+            abandoned.set()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
