@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
+from typing import Any
 
 
 class InputError(ValueError):
@@ -69,6 +70,6 @@ def refuse_unknown(given: Iterable[str], known: Sequence[str]) -> None:
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C during a sweep. `sweep` holds the trials as they stood."""
 
-    def __init__(self, sweep: object) -> None:
+    def __init__(self, sweep: Any) -> None:
         super().__init__()
         self.sweep = sweep

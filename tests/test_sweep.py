@@ -249,3 +249,36 @@ def test_a_pickled_sweep_works_and_holds_no_rows():
     copy = pickle.loads(pickle.dumps(sweep))
     assert_array_equal(copy[5].predict(X), sweep[5].predict(X))
     assert copy.best.training is None
+
+
+@allow_warnings
+def test_ties_are_only_within_the_solvers_accuracy():
+    shifted = jaxreg.sweep(X, Y, loss=lambda z, y: 1e7 + (z - y) ** 2, l2=[30, 0.01, 10], cv=4)
+    assert shifted.best.l2 == 0.01
+    x = np.linspace(-1, 1, 200)
+    for rates in ({}, {"learning_rate": [0.3, 1]}):
+        assert len(jaxreg.sweep(x, 1e7 * x + x**2, degree=[1, 2], cv=5, **rates).best.weights) == 2
+    assert len(jaxreg.sweep(x, 1 + x**2, degree=[1, 2, 3, 4], cv=5).best.weights) == 2
+
+
+@allow_warnings
+def test_a_trial_has_not_converged_if_one_of_its_folds_has_not():
+    close = X.copy()
+    close[:100, 1] = close[:100, 0] + 1e-3 * close[:100, 1]  # Only the last rows tell two columns apart.
+    options = {"learning_rate": 0.3, "max_steps": 2000}
+    assert jaxreg.fit(close, Y, **options).status == "converged"
+    sweep = jaxreg.sweep(close, Y, cv=[(np.arange(100), np.arange(100, 120))], **options)
+    assert sweep.table.status.tolist() == ["max_steps"] and "in a fold" in sweep[0].explain()
+
+
+def test_a_splitter_reads_the_features():
+    class BySign:
+        get_n_splits = 2
+
+        def split(self, X, y):
+            return [(X[:, 0] < cut, X[:, 0] >= cut) for cut in np.quantile(X[:, 0], [0.5, 0.8])]
+
+    found, wanted = (
+        jaxreg.sweep(X, Y, l2=[0, 1], cv=cv).table.cv_mse for cv in (BySign(), BySign().split(X, Y))
+    )
+    assert_allclose(found, wanted)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +10,8 @@ import numpy as np
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Float
+
+A = TypeVar("A", bound="Array")
 
 EPS = float(np.finfo(float).eps)
 
@@ -23,7 +25,7 @@ def dot(left: Array, right: Array) -> Array:
     return jnp.matmul(left, right, precision=None if jnp.result_type(left, right) == "float64" else "highest")
 
 
-def column_lengths(matrix: Float[Array, "rows columns"]) -> Float[Array, " columns"]:
+def column_lengths(matrix: Float[A, "rows columns"]) -> Float[A, " columns"]:
     xp = matrix.__array_namespace__()
     return xp.sqrt(xp.einsum("ij,ij->j", matrix, matrix))
 
@@ -43,7 +45,7 @@ def derivative_only(array: Array) -> jax.Array:
     return jnp.zeros_like(array)
 
 
-derivative_only.defjvp(lambda primals, tangents: (derivative_only(*primals), *tangents))
+derivative_only.defjvp(lambda primals, tangents: (derivative_only(*primals), tangents[0]))
 
 
 def padded(array: Array, length: int) -> Array:

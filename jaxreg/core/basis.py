@@ -71,8 +71,7 @@ class Basis:
     centring: Centring
     scaling: Scaling  # before any whitening
     is_constant: Mask  # such a feature scales to 0, but for its mean
-    mean_X: Vector  # of the centred features and target; 0 if there is no intercept to take them up
-    mean_y: float
+    mean_X: Vector  # of the centred features; 0 if there is no intercept to take them up
     scaled_mean: Vector
     whitening: Whitening | None = None
 
@@ -92,8 +91,8 @@ class Basis:
             slopes = self.slopes(weights)
         else:
             slopes = (weights @ self.whitening.axes * self.whitening.gain) @ self.whitening.readout.T
-        mean_error = (theta[:, 0] - self._mean_target) + weights @ self.scaled_mean
-        return self.with_intercept(slopes, mean_error)
+        bias = theta[:, 0] - self.centring.target + weights @ self.scaled_mean - slopes @ self.mean_X
+        return np.column_stack([bias * self.intercept, slopes])
 
     def theta(self, coefficients: Matrix) -> Matrix:
         """The inverse of `coefficients`."""
@@ -102,8 +101,7 @@ class Basis:
             weights = self.scaled_weights(slopes)
         else:
             weights = (slopes @ self.whitening.projection.T / self.whitening.gain) @ self.whitening.axes.T
-        mean_error = coefficients[:, 0] + slopes @ self.mean_X - self.mean_y
-        bias = self._mean_target + mean_error - weights @ self.scaled_mean
+        bias = coefficients[:, 0] + self.centring.target - weights @ self.scaled_mean + slopes @ self.mean_X
         return np.column_stack([bias, weights]) if self.intercept else weights
 
     def slopes(self, scaled_weights: Matrix) -> Matrix:
@@ -114,12 +112,3 @@ class Basis:
     def scaled_weights(self, slopes: Matrix) -> Matrix:
         unmix = self.centring.unmix
         return (slopes if unmix is None else slopes @ unmix.T) * self.scaling.spread
-
-    def with_intercept(self, slopes: Matrix, mean_error: Vector | float = 0.0) -> Matrix:
-        """All the coefficients, given the slopes and the mean of prediction − y."""
-        intercept = self.mean_y + mean_error - slopes @ self.mean_X
-        return np.column_stack([intercept * self.intercept, slopes])
-
-    @property
-    def _mean_target(self) -> float:
-        return self.mean_y + self.centring.target

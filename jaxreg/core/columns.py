@@ -55,7 +55,6 @@ def scaled_basis(
         Scaling(centre, spread),
         columns.are_constant(intercept),
         mean_X=np.asarray(summary.mean_X) * intercept,
-        mean_y=float(summary.mean_Y) * intercept,
         scaled_mean=(columns.mean - centre) / spread * intercept,
     )
 

@@ -71,7 +71,7 @@ class SlicedMatrix:
 def _bound(values: Array, axis: int) -> Array:
     """A power of two above every magnitude."""
     xp = values.__array_namespace__()
-    return xp.ldexp(1.0, xp.frexp(abs(values).max(axis=axis))[1])
+    return xp.ldexp(1.0, xp.frexp(xp.abs(values).max(axis=axis))[1])
 
 
 def _slices(values: Double, bits: int) -> list[Array]:

@@ -80,7 +80,10 @@ class LeastSquares:
 
     def optimum(self, ridge: Vector) -> Matrix:
         """Its coefficients."""
-        return self.basis.with_intercept(self.reached(ridge) @ self.principal.readout.T)
+        slopes = self.reached(ridge) @ self.principal.readout.T
+        return np.column_stack(
+            [(self.summary.mean_Y - slopes @ self.basis.mean_X) * self.basis.intercept, slopes]
+        )
 
     def r2(self, mean_squared_error: Vector) -> Vector:
         if self.null_cost <= (4 * EPS * self.size_y) ** 2:  # A constant target is met, or it is not.
@@ -142,10 +145,7 @@ def _real_spectrum(X: Matrix, basis: Basis, columns: Columns) -> Spectrum[np.nda
     is_single = ~basis.centring.is_product  # A product is made after centring, and loses no digits.
     is_dead = (basis.is_constant & is_single) | (column_lengths(X) <= 1e-13 * abs(basis.mean_X))
     remoteness = np.where(is_dead, np.inf, columns.remoteness * is_single * basis.intercept)
-    lengths, left, singular, right, is_real = spectrum = factorise(X, remoteness)
-    if is_real.all():
-        return spectrum
-    return Spectrum(lengths, left[:, is_real], singular[is_real], right[:, is_real], is_real[is_real])
+    return factorise(X, remoteness).real_part()
 
 
 def _principal_axes(spectrum: Spectrum[np.ndarray], basis: Basis, target: Vector) -> Principal:

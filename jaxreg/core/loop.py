@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 Cost = TypeVar("Cost")
 Memory = TypeVar("Memory")
+_Carry = tuple[Solution[Memory], jax.Array, jax.Array]  # the batch, its costs, and how many
 
 
 def start(solver: Solver[Cost, Memory], objective: Cost, params: PyTree) -> Solution[Memory]:
@@ -48,13 +49,12 @@ def advance(
     capacity: int,
 ) -> tuple[Solution[Memory], Float[jax.Array, "capacity trials"]]:
     """Step a batch from step `taken` to step `until`, or until no more than `fewest` trials are running."""
-    Carry = tuple[Solution[Memory], jax.Array, jax.Array]
 
-    def goes_on(carry: Carry) -> jax.Array:
+    def goes_on(carry: _Carry[Memory]) -> jax.Array:
         batch, _, count = carry
         return (count < until - taken) & (jnp.sum(batch.status == Status.RUNNING) > fewest)
 
-    def record(carry: Carry) -> Carry:
+    def record(carry: _Carry[Memory]) -> _Carry[Memory]:
         batch, costs, count = carry
         step = taken + count + 1
         batch = step_all(batch, step)

@@ -72,7 +72,9 @@ def curvature(summary: Summary) -> tuple[Float[jax.Array, ""], Float[jax.Array, 
     means = jnp.append(jnp.ones(1, summary.X.dtype), summary.mean_X)
     factor = jnp.vstack([means, jnp.pad(summary.X, ((0, 0), (1, 0))) / summary.weight**0.5])
     eigenvalues = jnp.linalg.svdvals(value_only(factor)) ** 2
-    hessian = dot(factor.T, factor).at[1:, 1:].add(_variation(summary)[:features, :features] / summary.weight)
+    hessian = dot(factor.T, factor) + jnp.pad(
+        _variation(summary)[:features, :features] / summary.weight, (1, 0)
+    )
     eigenvalues += derivative_only(jnp.linalg.eigvalsh(hessian)[::-1][: len(eigenvalues)])
     return eigenvalues[-1], eigenvalues[0]
 
@@ -85,7 +87,7 @@ def _variation(summary: Summary) -> Array:
 
 def _solve(summary: Summary, l2: Array) -> _Answer:
     matrix = jnp.concatenate([summary.X, jnp.diag(jnp.sqrt(l2))])  # A penalty is a row with the target 0.
-    remoteness = abs(summary.mean_X) * summary.weight**0.5 / nonzero(column_lengths(matrix))
+    remoteness = jnp.abs(summary.mean_X) * summary.weight**0.5 / nonzero(column_lengths(matrix))
     spectrum = factorise(matrix, remoteness)
     null = _null_projector(spectrum)
     root = spectrum.inverse_root - dot(null, spectrum.inverse_root)
@@ -97,7 +99,7 @@ def _null_projector(spectrum: Spectrum[jax.Array]) -> Array:
     order = jnp.argsort(spectrum.is_real)  # null directions first, so that QR's first columns span them
     directions, is_null = spectrum.right[:, order], ~spectrum.is_real[order][None]
     # Rounding must not draw in a column of its own, which may be far shorter than the dependent ones.
-    is_involved = abs(directions) > 64 * jnp.finfo(directions.dtype).eps
+    is_involved = jnp.abs(directions) > 64 * jnp.finfo(directions.dtype).eps
     basis = jnp.linalg.qr(directions * (is_null & is_involved) / spectrum.lengths[:, None])[0] * is_null
     return dot(basis, basis.T)
 

@@ -34,7 +34,7 @@ class Recipe:
 @dataclass(frozen=True)
 class Optimizer:
     recipe: Recipe = field(metadata={"static": True})
-    settings: dict[str, Scalar]
+    settings: Mapping[str, Scalar]
 
     def init(self, params: PyTree) -> OptState:
         return self.recipe.build(**self.settings).init(params)
@@ -51,7 +51,7 @@ class Optimizer:
 
     def slowed(self, factor: Scalar) -> Optimizer:
         return replace(
-            self, settings=self.settings | {"learning_rate": factor * self.settings["learning_rate"]}
+            self, settings={**self.settings, "learning_rate": factor * self.settings["learning_rate"]}
         )
 
 

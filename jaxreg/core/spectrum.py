@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
@@ -18,7 +20,8 @@ A = TypeVar("A", np.ndarray, "jax.Array")
 _LARGE = 128
 
 
-class Spectrum(NamedTuple, Generic[A]):
+@dataclass(frozen=True)
+class Spectrum(Generic[A]):
     """matrix / lengths = left · diag(singular) · rightᵀ. Shapes do not depend on the rank."""
 
     lengths: A
@@ -27,10 +30,22 @@ class Spectrum(NamedTuple, Generic[A]):
     right: A
     is_real: A  # False for a direction that is lost in rounding
 
-    @property
+    @cached_property
     def inverse_root(self) -> A:
         """R, with RRᵀ the inverse of matrixᵀ·matrix on the real directions."""
         return self.right * (self.is_real / nonzero(self.singular))[None] / self.lengths[:, None]
+
+    def real_part(self) -> Spectrum[A]:
+        """On the host, where shapes may vary."""
+        real = slice(None) if self.is_real.all() else self.is_real
+        return Spectrum(
+            self.lengths, self.left[:, real], self.singular[real], self.right[:, real], self.is_real[real]
+        )
+
+    def newton_step(self, gradient: A) -> A:
+        """For the Hessian matrixᵀ·matrix."""
+        root = self.inverse_root
+        return -root @ (gradient @ root)
 
     @property
     def has_full_rank(self) -> bool:

@@ -134,7 +134,7 @@ class Design:
 
     @cached_property
     def centring(self) -> Centring:
-        is_product = self.features.products[1:-1, 1:].any(axis=1)
+        is_product = self.features.products[1:-1, 1:].sum(axis=1) > 0
         mix, unmix = self._mix(self.origin), self._mix(-self.origin)
         return Centring(mix, unmix, self._terms_at(self.origin), float(self.origin[-1]), is_product)
 
@@ -186,7 +186,11 @@ class Design:
             ]
             for choice in product(*choices):
                 kept_factors = sum((factors for factors, _ in choice), ())
-                yield position[kept_factors], column, math.prod(value for _, value in choice)
+                yield (
+                    position[kept_factors],
+                    column,
+                    math.prod((value for _, value in choice), start=shift[0] ** 0),
+                )
 
 
 def _apply(factor: Factor, column: Array) -> Array:

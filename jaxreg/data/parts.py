@@ -48,7 +48,7 @@ def summarise_part(design: Design, batch: Batch, rows: Indices | None, wants_ext
         )
     if not wants_extremes:
         return Part(summary, count, None)
-    return Part(summary, count, reduce_blocks(_extremes, design.uncentred(), batch, rows, combine=np.maximum))
+    return Part(summary, count, reduce_blocks(_extremes, design.uncentred(), batch, rows, combine=_greater))
 
 
 def merge_parts(parts: Sequence[Part]) -> Part:
@@ -71,7 +71,7 @@ def pose_part(part: Part, design: Design, scale: str, intercept: bool, ddof: int
             f"{option('ddof', 1)} needs more than one row; the weights add up to {summary.weight:g}"
         )
     sizes = np.maximum(
-        abs(summary.means), abs(summary.deviations).max(axis=0, initial=0) / summary.weight**0.5
+        np.abs(summary.means), np.abs(summary.deviations).max(axis=0, initial=0) / summary.weight**0.5
     )
     if (is_extreme := ~(sizes < 1e140) | ((sizes > 0) & (sizes < 1e-140))).any():
         raise _out_of_range(design, 1 + int(is_extreme.argmax()))
@@ -133,6 +133,10 @@ def _counted(matrix: Matrix, block: Expansion) -> _Sums:
 def _extremes(block: Expansion) -> Matrix:
     values = block.values[1:-1]
     return np.stack([values.max(axis=1, initial=-np.inf), -values.min(axis=1, initial=np.inf)])
+
+
+def _greater(left: Matrix, right: Matrix) -> Matrix:
+    return np.maximum(left, right)
 
 
 def _out_of_range(design: Design, column: int) -> InputError:

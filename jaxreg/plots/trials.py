@@ -109,7 +109,7 @@ def cost_against(result: Sweep, ax: Axes | None = None, *, setting: str, measure
         limits = _distinct([result[group.index[0]].max_learning_rate for group in shown])
         _draw_rules(ax.axvline, limits, "2/L", RED)
     sound = table[table.score.notna()]
-    optima = _draw_optima(ax, sound.cost, sound.gap, most=len(shown)) if measure == "cost" else []
+    optima = _draw_optima(ax, sound.cost, sound.gap, most=len(shown)) if measure == "cost" else np.empty(0)
     if is_numeric:
         _scale_x(ax, table.x.to_numpy(float), setting)
     else:
@@ -215,7 +215,7 @@ def _spaced(items: Sequence[T]) -> list[T]:
 def _colours(count: int) -> Sequence[ColorType]:
     from matplotlib import colormaps
 
-    return colormaps["viridis"](np.linspace(0.85, 0, count)) if count > 1 else [BLUE]
+    return list(colormaps["viridis"](np.linspace(0.85, 0, count))) if count > 1 else [BLUE]
 
 
 def _title(name: str) -> str:

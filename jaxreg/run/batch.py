@@ -67,7 +67,7 @@ def on_host(tree: T) -> T:
     def fetch(leaf: Array) -> Array:
         if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
             return jax.random.wrap_key_data(
-                np.asarray(jax.random.key_data(leaf)), impl=jax.random.key_impl(leaf)
+                jax.device_get(jax.random.key_data(leaf)), impl=jax.random.key_impl(leaf)
             )
         return np.asarray(leaf)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxreg.core.algebra import column_lengths
 from jaxreg.core.landscape import landscapes
 from jaxreg.core.solver import Status
 from jaxreg.run.refine import Answer, refine
@@ -59,11 +60,12 @@ def _answer(task: Task, ridge: float) -> Answer:
 
 
 def _needs_refinement(task: Task) -> bool:
-    problem, singular = task.problem, task.problem.principal.singular
-    if problem.rows * len(problem.columns.mean) <= _SMALL_CELLS or is_ruled_by_outliers(task):
+    problem, columns = task.problem, task.problem.columns
+    if problem.rows * len(columns.mean) <= _SMALL_CELLS or is_ruled_by_outliers(task):
         return True
-    has_powers = problem.basis.centring.mix is not None and problem.basis.scale == "zscore"
-    of_powers = singular.max(initial=0) / singular.min(initial=np.inf) if has_powers else 1
-    return bool(
-        max(problem.spectrum.condition, of_powers, problem.columns.remoteness.max()) > _ILL_CONDITIONED
-    )
+    risks = [problem.spectrum.condition, columns.remoteness.max()]
+    if (unmix := problem.basis.centring.unmix) is not None:
+        # The original powers are far nearer to dependent than the centred ones.
+        inflations = column_lengths((unmix @ problem.principal.readout).T) * columns.deviation
+        risks.append(inflations.max() * len(inflations) ** 0.5)
+    return bool(max(risks) > _ILL_CONDITIONED)

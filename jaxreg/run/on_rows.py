@@ -125,7 +125,9 @@ def _examined(
     causes = {int(row): optima[row].cause for row in np.flatnonzero(status == Status.UNBOUNDED)}
     for row in map(int, np.flatnonzero(status == Status.SETTLED)):
         params = _flat(task, landscape, done.params(row))
-        status[row] = examine(objectives[row], params, done.solution.steps[row] >= task.options.step_limit)
+        status[row] = examine(
+            objectives[row], params, int(done.solution.steps[row]) >= task.options.step_limit
+        )
         if status[row] == Status.STALLED:
             causes[row] = cause_of_stall(task, objectives[row], params)
     return replace(done, solution=done.solution._replace(status=status), causes=causes)

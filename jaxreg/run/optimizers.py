@@ -7,6 +7,11 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
+import jax
+import numpy as np
+
+from jaxreg.core.traced import is_stateless
+
 if TYPE_CHECKING:
     from optax import GradientTransformation
 
@@ -52,6 +57,12 @@ def defaults_of(factory: Callable[..., object]) -> Mapping[str, object]:
 
 def accepts(factory: Factory, keyword: str) -> bool:
     return bool({keyword, "**"} & defaults_of(factory).keys())
+
+
+def as_keyword(factory: Factory, value: object) -> object:
+    """optax's own optimizers take a random key only in its typed form."""
+    is_raw_key = isinstance(value, jax.Array | np.ndarray) and (value.dtype, value.shape) == ("uint32", (2,))
+    return jax.random.wrap_key_data(value) if is_raw_key and is_stateless(factory) else value  # type: ignore[arg-type]
 
 
 def long_search_lbfgs() -> GradientTransformation:

@@ -13,7 +13,7 @@ from jaxreg.core.losses.function import Function
 from jaxreg.core.losses.loss import Loss
 from jaxreg.errors import InputError, option
 from jaxreg.run.grid import RUNG, Grid, is_numeric
-from jaxreg.run.optimizers import accepts, factory_of
+from jaxreg.run.optimizers import accepts, as_keyword, factory_of
 from jaxreg.run.options import FEWER_STEPS, OPTIONS, Options, make_options
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ def _group(grid: Grid, first: dict[str, Any], positions: Indices) -> Group:
             ):
                 numeric[name] = of_each_trial(name, value, float)
             else:
-                fixed[name] = value
+                fixed[name] = as_keyword(factory, value)
     lanes = Lanes(
         of_each_trial("l2", options.l2, float), of_each_trial("loss", options.loss, object), numeric, rungs
     )

@@ -76,12 +76,9 @@ def _has_own_rate(course: Course) -> bool:
     default = defaults_of(course.factory).get("learning_rate", EMPTY)
     if default is not None:
         return default is not EMPTY
-    solution = _pilot(course.take(np.array([0])), _PILOT_STEPS)[0]
-    history = np.asarray(solution.history)[0]
-    rounding = 1e-9 * abs(history[0])
-    return bool(
-        solution.status[0] != Status.DIVERGED and solution.iterate.cost[0] <= np.nanmin(history) + rounding
-    )  # type: ignore[index]
+    (_, cost, *_), status, _, history = _pilot(course.take(np.array([0])), _PILOT_STEPS).solution
+    costs = np.asarray(history)[0]
+    return bool(status != Status.DIVERGED and cost <= np.nanmin(costs) + 1e-9 * abs(costs[0]))
 
 
 def _by_trial(course: Course, scales: Scales, stop: Stop) -> Vector:
@@ -92,7 +89,7 @@ def _by_trial(course: Course, scales: Scales, stop: Stop) -> Vector:
     tops = [1 / scales.greatest_curvature.min(), 1.0, scales.distance or 1.0]
     rates, count = np.unique([ladder(top) for top in tops]), len(course.curvature)
     candidates = course.take(np.arange(count).repeat(len(rates))).at_rates(np.tile(rates, count))
-    solution = _pilot(candidates, min(_PILOT_STEPS, stop.steps))[0]
+    solution = _pilot(candidates, min(_PILOT_STEPS, stop.steps)).solution
     heights = np.where(np.isnan(solution.iterate.gap), solution.iterate.cost, solution.iterate.gap)
     heights = np.where(solution.status == Status.DIVERGED, np.inf, heights)
     heights = np.where(solution.status == Status.CONVERGED, -np.inf, heights)

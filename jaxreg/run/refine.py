@@ -46,7 +46,7 @@ def refine(task: Task, coefficients: Vector, ridge: float) -> Answer:
         change = np.append(mean_residual - mean_X @ slopes, slopes)
         answer += Double(change, np.zeros_like(change))
         mean_loss = 0.5 * max(mean_square - mean_residual**2 - step @ (2 * pull - step), 0)
-        if contraction * abs(slopes * lengths).max() <= 1e-18 * abs(answer.high[1:] * lengths).max():
+        if contraction * np.abs(slopes * lengths).max() <= 1e-18 * np.abs(answer.high[1:] * lengths).max():
             break
     original = np.array([float(each) for each in design.original_exactly(_exactly(answer))])
     return Answer(np.asarray(answer.high), original, float(mean_loss))

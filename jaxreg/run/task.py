@@ -62,8 +62,10 @@ class Task:
 
     @cached_property
     def model(self) -> Traced | None:
-        if self.whole is not None or self.options.model is None:
-            return self.whole and self.whole.model
+        if self.whole is not None:
+            return self.whole.model
+        if self.options.model is None:
+            return None
         model = self.runtime.hosts.each(self._traced_model)
         self.runtime.hosts.require_same(lambda: {"model": model.digest()})
         return model

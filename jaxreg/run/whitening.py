@@ -63,9 +63,9 @@ def _means_the_same_whitened(task: Task, parameters: int) -> bool:
 
 
 @compiled
-def _two_paths(optimizer: Optimizer, optimum: Array) -> jax.Array:
+def _two_paths(optimizer: Optimizer, optimum: Array) -> Array:
     def travelled(start: Array, turn: Array) -> Array:
-        singular = jnp.roll(0.5 + abs(optimum) / 2, turn)
+        singular = jnp.roll(0.5 + jnp.abs(optimum) / 2, turn)
         bowl = Quadratic(None, singular, singular * (start + jnp.roll(optimum, turn)), 0.0, 0.0, -1.0)
         solver = Descent(optimizer, _TEST_STEPS)
         first = loop.start(solver, bowl, jnp.full_like(optimum, start))

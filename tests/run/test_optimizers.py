@@ -88,13 +88,24 @@ def test_plain_descent_is_judged_alike_however_it_is_spelt(spell, limit):
     [
         (optax.lbfgs, {"linesearch": None}),
         (optax.contrib.prodigy, {"betas": (0.8, 0.99)}),
-        (optax.noisy_sgd, {"key": jax.random.PRNGKey(7)}),
+        (
+            lambda learning_rate, key: optax.noisy_sgd(learning_rate, key=int(key[1])),
+            {"key": jax.random.PRNGKey(7)},
+        ),
         (optax.noisy_sgd, {"key": jax.random.key(7)}),
     ],
 )
 def test_a_keyword_is_passed_on_as_one_value(call, factory, keywords):
     fit = call(X, Y, optimizer=factory, learning_rate=0.1, steps=10, **keywords)
     assert_allclose(fit.history, optax_loop(scaled(X), Y, factory(0.1, **keywords), 10)[1], rtol=1e-6)
+
+
+def test_optax_takes_a_raw_key():
+    raw, typed = (
+        jaxreg.fit(X, Y, optimizer="noisy_sgd", learning_rate=0.1, steps=5, key=key(7))
+        for key in (jax.random.PRNGKey, jax.random.key)
+    )
+    assert_allclose(raw.history, typed.history)
 
 
 @allow_warnings

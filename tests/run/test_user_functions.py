@@ -1,6 +1,7 @@
 """A loss, a model or a schedule means what it means at the time of the call."""
 
 import pickle
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -34,7 +35,7 @@ def test_descent_reads_the_current_value_and_compiles_once(compilations):
     for delta in (0.5, 2.0):
         fit = jaxreg.fit(
             X, Y, loss=lambda z, y: optax.huber_loss(z, y, delta=delta), learning_rate=0.3, steps=9
-        )  # noqa: B023
+        )
         histories.append(fit.history)
         counts.append(len(compilations))
     assert counts[0] == counts[1]
@@ -93,19 +94,20 @@ def test_schedules_and_optimizers_read_the_current_value():
         assert_allclose(built.history, optax_loop(scaled(X), Y, optax.sgd(0.1, rate), 5)[1])
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_levels_off_when_every_call_has_a_new_program():
     program = """
-import resource, warnings, numpy as np, jaxreg
+import warnings, numpy as np, jaxreg
 from jaxreg.core import compiled
 warnings.simplefilter("ignore")
 x = np.linspace(0, 1, 50)
 for call in range(1, 25):
     jaxreg.fit(x, x, loss=lambda z, y: (z - y) ** 2 + 1e-9 * (z - y) ** (2 * call), learning_rate=0.1, steps=3)
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, compiled._jitted.cache_info().currsize)
+    print(open("/proc/self/statm").read().split()[1], compiled._jitted.cache_info().currsize)
 """
-    megabytes, programs = np.loadtxt(run_python("-c", program).stdout.splitlines()).T
+    pages, programs = np.loadtxt(run_python("-c", program).stdout.splitlines()).T
     assert programs[11] == programs[-1] == compiled.KEPT_PROGRAMS
-    assert megabytes[-1] - megabytes[-9] < (megabytes[8] - megabytes[0]) / 4
+    assert pages[-1] - pages[-9] < (pages[8] - pages[0]) / 4
 
 
 @pytest.mark.parametrize("name", ["value", "grad", "count", "z"])

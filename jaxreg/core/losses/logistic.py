@@ -41,7 +41,7 @@ class Logistic(Loss):
 
     def response(self, prediction: Array) -> Array:
         xp = prediction.__array_namespace__()
-        return xp.exp(xp.minimum(prediction, 0)) / (1 + xp.exp(-abs(prediction)))
+        return xp.exp(xp.minimum(prediction, 0)) / (1 + xp.exp(-xp.abs(prediction)))
 
     def linked(self, mean: float) -> float:
         return float(np.log(mean) - np.log1p(-mean))

@@ -126,7 +126,7 @@ def _sums(objective: Objective, params: Array, block: Block) -> jax.Array:
 @compiled
 def _weighted_jacobian(
     objective: Objective, params: Array, block: Block, damping: Scalar, unit: Scalar
-) -> Float[jax.Array, "parameters rows"]:
+) -> Float[Array, "parameters rows"]:
     """A gradient for each row: one reverse pass in all, which a model with a `custom_vjp` allows too."""
     model = objective.model
     assert model is not None

@@ -49,9 +49,9 @@ class OnDevice:
             return self._loss_and_gradient(point, step)[0]
 
         @mean_loss.defjvp
-        def _(primals: tuple[PyTree], tangents: tuple[PyTree]) -> tuple[Array, Scalar]:
+        def _(primals: tuple[PyTree], tangents: tuple[PyTree]) -> tuple[Array, Array]:
             value, gradient = self._loss_and_gradient(primals[0], step)
-            return value, sum(jax.tree.leaves(jax.tree.map(jnp.vdot, gradient, *tangents)))
+            return value, jax.tree.reduce(jnp.add, jax.tree.map(jnp.vdot, gradient, *tangents))
 
         cost = mean_loss(params) + self._penalty(params)
         return cost, self._gap(params, cost, step)

@@ -115,6 +115,6 @@ def row_bend(loss: Loss, prediction: Array, y: Array, damping: Scalar, unit: Sca
     Where that is 0 or less, as in Huber's tails, a share of the secant's from y takes its place. With
     `damping` 1 a step is one of reweighted least squares, and with 0 it is Newton's.
     """
-    secant = abs(loss.slope(prediction, y)) / (abs(prediction - y) + 1e-12 * unit)
+    secant = jnp.abs(loss.slope(prediction, y)) / (jnp.abs(prediction - y) + 1e-12 * unit)
     bend = loss.bend(prediction, y)
     return jnp.maximum(jnp.where(jnp.isfinite(bend), bend, 0), damping * secant)

@@ -57,7 +57,7 @@ class Descent:
     epsilon: float | None = None  # the textbook's test on the change in cost, in place of the gap
     curvature: Scalar = 1.0  # L
     is_unstable: Flag | None = None  # where theory tells whether the rate is too large
-    at_the_limit: int = int(Status.MAX_STEPS)  # or UNBOUNDED, if the baseline found no optimum
+    at_the_limit: Array | int = int(Status.MAX_STEPS)  # or UNBOUNDED, if the baseline found no optimum
     anneals: bool = field(default=False, metadata={"static": True})  # halve the rate when progress stops
 
     def init(self, objective: Differentiable, params: PyTree) -> Iterate[Memory]:
@@ -129,7 +129,7 @@ class Descent:
             after.memory.gradient,
         )
         forgone = _squared_length(unused) / (2 * self.curvature)
-        return (abs(after.cost - before.cost) <= self.epsilon) & (
+        return (jnp.abs(after.cost - before.cost) <= self.epsilon) & (
             (forgone <= self.epsilon) | after.memory.is_optimal
         )
 
@@ -137,9 +137,11 @@ class Descent:
         if (progress := before.memory.progress) is None:
             return None
         height = jnp.where(jnp.isnan(after.gap), after.cost, after.gap)
-        perfect_fit = 1e-26 * abs(before.memory.first_cost)
-        is_new_low = height < progress.lowest - 1e-14 * abs(height) - perfect_fit
-        is_calm = ~is_new_low & (abs(after.cost - before.cost) <= 1e-11 * abs(after.cost) + perfect_fit)
+        perfect_fit = 1e-26 * jnp.abs(before.memory.first_cost)
+        is_new_low = height < progress.lowest - 1e-14 * jnp.abs(height) - perfect_fit
+        is_calm = ~is_new_low & (
+            jnp.abs(after.cost - before.cost) <= 1e-11 * jnp.abs(after.cost) + perfect_fit
+        )
         idle_steps = jnp.where(is_new_low, 0, progress.idle_steps + 1)
         return progress._replace(
             lowest=jnp.fmin(progress.lowest, height),
@@ -156,8 +158,8 @@ class Descent:
         return jnp.isnan(iterate.gap) & (progress.calm_steps >= jnp.where(is_flat, 3, _PATIENCE))
 
     def _has_run_away(self, iterate: Iterate[Memory]) -> Flag:
-        cost, first = jnp.asarray(iterate.cost), abs(iterate.memory.first_cost)
-        overflows = ~(abs(cost) < min(_CEILING, float(jnp.finfo(cost.dtype).max)))
+        cost, first = jnp.asarray(iterate.cost), jnp.abs(iterate.memory.first_cost)
+        overflows = ~(jnp.abs(cost) < min(_CEILING, float(jnp.finfo(cost.dtype).max)))
         return overflows | (self.is_open & (cost > _RUNAWAY * first) & (first != 0))
 
     def _is_doomed(self, iterate: Iterate[Memory]) -> Flag:
@@ -165,8 +167,8 @@ class Descent:
         if self.is_unstable is not None:
             return self.is_unstable
         cost, first = iterate.cost, iterate.memory.first_cost
-        has_no_floor = jnp.isnan(iterate.gap) & (cost < -_RUNAWAY * abs(first)) & (first != 0)
-        return (cost > first + 0.1 * abs(first)) | has_no_floor
+        has_no_floor = jnp.isnan(iterate.gap) & (cost < -_RUNAWAY * jnp.abs(first)) & (first != 0)
+        return (cost > first + 0.1 * jnp.abs(first)) | has_no_floor
 
 
 def _squared_length(tree: PyTree) -> Scalar:

@@ -80,8 +80,12 @@ class Evidence(NamedTuple):
             return False
         reach = min(point.pull / objective.typical_bend, objective.unit)
         nearby = [point.params + sign * 1e-4 * reach * self.distances.unit_step for sign in (-1, 1)]
-        noise = 1e-13 * abs(point.cost) + point.pull * (1e-11 * reach + self._rounding)
+        noise = self.cost_rounding + 1e-11 * point.pull * reach
         return any(objective.evaluate(params).cost < point.cost - noise for params in nearby)
+
+    @property
+    def cost_rounding(self) -> float:
+        return 1e-13 * abs(self.point.cost) + self.point.pull * self._rounding
 
     @property
     def _rounding(self) -> float:

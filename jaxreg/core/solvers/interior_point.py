@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Scalar, Vector
 
 _SHRINK = 0.1
-_PATIENCE = 20
+_PATIENCE = 15  # steps at one width
 
 
 @jax.tree_util.register_dataclass
@@ -58,10 +58,20 @@ class Barrier(Loss):
     def slack(self, error: Array) -> Array:
         """How far the slope falls short of the kinked loss's own, in a form that nothing cancels in."""
         reach = self._reach(error)
-        return 2 * (self.below + self.above) * self.width / (2 * self.width + reach + abs(error))
+        return (
+            2
+            * (self.below + self.above)
+            * self.width
+            / (2 * self.width + reach + error.__array_namespace__().abs(error))
+        )
 
     def shape(self, y: Vector, spread: float) -> Shape:
         return Shape(bend=float((self.below + self.above) / (8 * self.width)))
+
+    @property
+    def gap(self) -> float:
+        """The duality gap on the central path."""
+        return float((self.below + self.above) * self.width)
 
     def _reach(self, error: Array) -> Array:
         return (error**2 + 4 * self.width**2) ** 0.5
@@ -70,8 +80,8 @@ class Barrier(Loss):
 class Memory(NamedTuple):
     point: Point
     barrier: Barrier
-    goal: float  # the width at which the gap should be small enough
-    steps_at_goal: int = 0
+    narrowest: float  # the width below which the rounding of the predictions would drown the barrier
+    steps_at_width: int = 0
 
 
 @dataclass(frozen=True)
@@ -88,58 +98,62 @@ class InteriorPoint:
         below, above = map(float, objective.shape.kink)
         barrier = Barrier(objective.objective.loss, below, above, objective.unit)
         point = _smoothed(objective, barrier).evaluate(params)
-        return Iterate(
-            params, point.cost, np.nan, Memory(point, barrier, self._goal(objective, barrier, point))
-        )
+        return Iterate(params, point.cost, np.nan, Memory(point, barrier, 16 * EPS * objective.size))
 
     def step(self, objective: Linear, iterate: Iterate[Memory], _step: Array | int) -> Iterate[Memory]:
-        point, barrier, goal, steps_at_goal = iterate.memory
+        point, barrier, narrowest, steps_at_width = memory = _backed_off(objective, iterate.memory)
         spectrum = factorise(_smoothed(objective, barrier).curvature(point.params, 0.0))
-        root = spectrum.inverse_root
-        direction = -root @ (point.gradient @ root)
-        # The barrier's own Newton decrement, for which 1 is near in any units.
-        decrement = -float(point.gradient @ direction) * objective.rows.count / _gap_at(barrier)
+        direction = spectrum.newton_step(point.gradient)
+        # The barrier's own Newton decrement, which has no units.
+        decrement = -float(point.gradient @ direction) * objective.rows.count / barrier.gap
+        is_near_the_path = decrement < len(direction)
 
-        if barrier.width <= 2 * goal:
-            steps_at_goal += 1
-            gap = (
-                _duality_gap(objective, barrier, point.params, direction)
-                if spectrum.has_full_rank
-                else np.nan
-            )
-            if gap <= 8 * _gap_at(barrier):
-                return Iterate(point.params, point.cost, gap, iterate.memory)
-        elif decrement < len(direction):  # Near the path: follow its tangent to a narrower barrier.
+        goal = max(self.tolerance * _typical_error(objective, barrier, point), narrowest)
+        if is_near_the_path and barrier.width > 2 * goal:  # Follow its tangent to a narrower barrier.
             width = max(_SHRINK * float(barrier.width), goal)
             point = _smoothed(objective, replace(barrier, ahead=barrier.width - width)).evaluate(point.params)
-            barrier, direction = replace(barrier, width=width), -root @ (point.gradient @ root)
+            barrier, direction, steps_at_width = (
+                replace(barrier, width=width),
+                spectrum.newton_step(point.gradient),
+                0,
+            )
+        elif barrier.width <= 2 * goal and spectrum.has_full_rank:
+            gap = _duality_gap(objective, barrier, point.params, direction)
+            if gap <= 8 * barrier.gap:
+                return Iterate(point.params, point.cost, gap, memory)
 
         evaluate = _smoothed(objective, barrier).evaluate
         found = search(evaluate, point, direction, is_convex=True)
         point = found.point if found.length else evaluate(point.params)
-        memory = Memory(point, barrier, self._goal(objective, barrier, point), steps_at_goal)
-        return Iterate(point.params, point.cost, np.nan, memory)
+        return Iterate(
+            point.params, point.cost, np.nan, Memory(point, barrier, narrowest, steps_at_width + 1)
+        )
 
     def terminate(self, objective: Linear, iterate: Iterate[Memory], step: Array | int) -> Status:
         if not np.isnan(iterate.gap):
             return Status.CONVERGED
-        if iterate.memory.steps_at_goal >= _PATIENCE:
+        if iterate.memory.steps_at_width >= 10 * _PATIENCE:
             return Status.STALLED
         return Status.MAX_STEPS if int(step) >= self.steps else Status.RUNNING
 
-    def _goal(self, objective: Linear, barrier: Barrier, point: Point) -> float:
-        """Small beside the typical error, which an outlier must not stand for, but wider than its rounding."""
-        typical_error = min(point.cost / float(barrier.below + barrier.above), objective.unit)
-        return max(self.tolerance * typical_error, 16 * EPS * objective.size)
+
+def _typical_error(objective: Linear, barrier: Barrier, point: Point) -> float:
+    """An outlier must not stand for it."""
+    return min(point.cost / float(barrier.below + barrier.above), objective.unit)
+
+
+def _backed_off(objective: Linear, memory: Memory) -> Memory:
+    """Terms that cancel in a prediction round it more than its size shows. Then the path cannot be found."""
+    point, barrier, _, steps_at_width = memory
+    terms = abs(point.params) @ objective.metric(point.params).lengths
+    if steps_at_width < _PATIENCE or barrier.width > 16 * EPS * terms * objective.rows.count**0.5:
+        return memory
+    wider = replace(barrier, width=barrier.width / _SHRINK)
+    return Memory(_smoothed(objective, wider).evaluate(point.params), wider, float(wider.width))
 
 
 def _smoothed(objective: Linear, barrier: Barrier) -> Linear:
     return replace(objective, objective=objective.objective._replace(loss=barrier))
-
-
-def _gap_at(barrier: Barrier) -> float:
-    """On the central path."""
-    return float((barrier.below + barrier.above) * barrier.width)
 
 
 def _duality_gap(objective: Linear, barrier: Barrier, params: Vector, step: Vector) -> float:

@@ -66,7 +66,7 @@ def _direction(objective: Nonlinear, point: Point, effects: Vector, secants: tup
         inverse = inverse * (step @ change) / (change @ (inverse * change))
     else:
         inverse = inverse / (objective.typical_bend * len(inverse))
-    return -corrected(lambda vector: inverse * vector, secants, point.gradient)
+    return corrected(lambda gradient: -inverse * gradient, secants, point.gradient)
 
 
 def _evidence(objective: Nonlinear, point: Point, effects: Vector, step: Vector) -> Evidence:

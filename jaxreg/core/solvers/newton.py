@@ -27,8 +27,7 @@ class Hessian(NamedTuple):
     secants: tuple[Secant, ...] | None = None  # not None while it is a sample's, corrected by them
 
     def step(self, gradient: Vector) -> Vector:
-        root = self.spectrum.inverse_root
-        return -corrected(lambda vector: root @ (vector @ root), self.secants or (), gradient)
+        return corrected(self.spectrum.newton_step, self.secants or (), gradient)
 
 
 class Memory(NamedTuple):

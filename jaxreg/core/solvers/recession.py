@@ -21,9 +21,9 @@ def endless_descent(objective: Linear, params: Vector, step: Vector) -> Vector |
     def slopes_along(block: Block) -> Vector:
         """Of the cost, here and at infinity."""
         prediction, move = along(line, block), along(direction, block)
-        terms = abs(direction[0]) + abs(block.X) @ abs(direction[1:])
-        move = move * (abs(move) > 1e-8 * terms)  # Rows on the boundary stay put, but for rounding.
-        far = prediction + np.sign(move) * 1e6 * (objective.unit + abs(prediction) + abs(block.y))
+        terms = np.abs(direction[0]) + np.abs(block.X) @ np.abs(direction[1:])
+        move = move * (np.abs(move) > 1e-8 * terms)  # Rows on the boundary stay put, but for rounding.
+        far = prediction + np.sign(move) * 1e6 * (objective.unit + np.abs(prediction) + np.abs(block.y))
         here, there = (objective.for_rows(loss_and_slope, at, block.y)[1] for at in (prediction, far))
         return np.array([block.dot(here, move), block.dot(there, move)])
 
@@ -33,6 +33,6 @@ def endless_descent(objective: Linear, params: Vector, step: Vector) -> Vector |
 
 def _main_part(objective: Linear, direction: Vector) -> Vector:
     """Without the parameters that are still settling, or that a penalty holds."""
-    effects = abs(direction) * column_lengths(objective.moments)
+    effects = np.abs(direction) * column_lengths(objective.moments)
     is_free = (np.arange(len(direction)) == 0) | (not objective.objective.ridge)
     return direction * (is_free & (effects > 1e-6 * effects.max()))

@@ -23,11 +23,13 @@ def with_secant(secants: tuple[Secant, ...], before: Point, after: Point) -> tup
     return (*secants, secant)[-_KEPT:] if secant.step @ secant.change > 0 else secants
 
 
-def corrected(inverse: Callable[[Vector], Vector], secants: tuple[Secant, ...], gradient: Vector) -> Vector:
-    """The corrected inverse Hessian times the gradient."""
+def corrected(
+    rough_step: Callable[[Vector], Vector], secants: tuple[Secant, ...], gradient: Vector
+) -> Vector:
+    """The quasi-Newton step. `rough_step` gives the uncorrected one for any gradient."""
     if not secants:
-        return inverse(gradient)
+        return rough_step(gradient)
     step, change = secants[-1]
     share = step @ gradient / (step @ change)
-    rest = corrected(inverse, secants[:-1], gradient - share * change)
-    return rest + (share - change @ rest / (step @ change)) * step
+    rest = corrected(rough_step, secants[:-1], gradient - share * change)
+    return rest - (share + change @ rest / (step @ change)) * step

@@ -70,7 +70,7 @@ class TrustRegion:
             ):
                 break
             point = objective.evaluate(quadric.point.params + step)
-            fall, length = _fall(quadric.point, point), float(np.linalg.norm(step / units))
+            fall, length = _fall(quadric, point), float(np.linalg.norm(step / units))
             if fall > 0.75 * promised:
                 radius = max(radius, 2 * length)
             elif not fall > 0.25 * promised:
@@ -88,7 +88,7 @@ class TrustRegion:
 def _quadric(objective: Nonlinear, point: Point) -> Quadric:
     factor = objective.curvature(point.params, _DAMPING)
     spectrum = factorise(factor)
-    step = -spectrum.inverse_root @ (point.gradient @ spectrum.inverse_root)
+    step = spectrum.newton_step(point.gradient)
     metric = spectrum if isinstance(objective.objective.loss, Squared) else objective.metric(point.params)
     evidence = Evidence(objective, point, distances(metric, point, step), spectrum.has_full_rank)
     return Quadric(point, factor, step, evidence)
@@ -115,11 +115,12 @@ def _best_step_within(quadric: Quadric, units: Vector, radius: float) -> Vector:
     return units * (axes @ steps[max(fitting - 1, 0)])
 
 
-def _fall(before: Point, after: Point) -> float:
-    """Where the costs agree in most of their digits, the trapezoid rule on the gradients knows better."""
+def _fall(quadric: Quadric, after: Point) -> float:
+    """Where the costs differ only by rounding, the trapezoid rule on the gradients knows better."""
+    before = quadric.point
     if not after.is_finite:
         return -np.inf
-    if abs(before.cost - after.cost) > 1e-9 * abs(before.cost):
+    if abs(before.cost - after.cost) > quadric.evidence.cost_rounding:
         return before.cost - after.cost
     return -0.5 * float((before.gradient + after.gradient) @ (after.params - before.params))
 
