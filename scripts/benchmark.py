@@ -14,10 +14,15 @@ from importlib.metadata import version
 from pathlib import Path
 
 import jax
-from benchmarks import features, headline, processes
+from benchmarks import features, headline, optima, processes
 from benchmarks.timing import HEADING, measure
 
-GROUPS = {"headline": headline.cases, "features": features.cases, "processes": processes.cases}
+GROUPS = {
+    "headline": headline.cases,
+    "optima": optima.cases,
+    "features": features.cases,
+    "processes": processes.cases,
+}
 if jax.default_backend() != "cpu":
     GROUPS["accelerator"] = headline.accelerator_cases
 

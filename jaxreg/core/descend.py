@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class _Function:
     function: Callable[[PyTree], Array]
+    is_cheap = False
 
     def cost(self, params: PyTree, _step: Array | int) -> tuple[Array, Gap]:
         return self.function(params), Gap(jnp.nan, is_closed=False)

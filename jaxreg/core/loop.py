@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.core.solver import Solution, Solver, Status
+from jaxreg.core.solver import BatchedSolver, Solution, Solver, Status
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Float, Int, PyTree
@@ -27,12 +27,15 @@ def start(solver: Solver[Cost, Memory], objective: Cost, params: PyTree) -> Solu
 
 
 def take_step(
-    solver: Solver[Cost, Memory], objective: Cost, solution: Solution[Memory], step: Int[Array, ""]
+    solver: BatchedSolver[Cost, Memory], objective: Cost, solution: Solution[Memory], step: Int[Array, ""]
 ) -> Solution[Memory]:
-    """One step under jit. A run that has stopped stays as it is."""
-    iterate = solver.step(objective, solution.iterate, step)
-    moved = Solution(iterate, jnp.asarray(solver.terminate(objective, iterate, step)), step)
-    return jax.tree.map(partial(jnp.where, solution.status == Status.RUNNING), moved, solution)
+    """One step under jit. A run that has stopped keeps its result."""
+    is_running = solution.status == Status.RUNNING
+    newest = partial(jnp.where, is_running)
+    before, after = solution.iterate, solver.step(objective, solution.iterate, step, is_running)
+    status = solver.terminate(objective, after, step)
+    after = after._replace(cost=newest(after.cost, before.cost), gap=newest(after.gap, before.gap))
+    return Solution(after, newest(status, solution.status), newest(step, solution.steps))
 
 
 def recorded_cost(solution: Solution[Memory], step: Int[Array, ""]) -> jax.Array:
@@ -57,7 +60,7 @@ def advance(
     def record(carry: _Carry[Memory]) -> _Carry[Memory]:
         batch, costs, count = carry
         step = taken + count + 1
-        batch = step_all(batch, step)
+        batch = jax.tree.map(_firmly_typed, step_all(batch, step))
         return (
             batch,
             jax.lax.dynamic_update_index_in_dim(costs, recorded_cost(batch, step), count, 0),

@@ -29,5 +29,9 @@ class Gap(NamedTuple):
 class Differentiable(Protocol):
     """An objective on its data, for `jax.grad`."""
 
+    @property
+    def is_cheap(self) -> bool:
+        """Whether its gradient costs no more than a copy of the parameters."""
+
     def cost(self, params: PyTree, step: Int[Array, ""] | int, /) -> tuple[Array, Gap | None]:
         """The gap is None where no optimum is known."""

@@ -43,6 +43,19 @@ class Solver(Protocol[Cost, Memory]):
         """The verdict on where that step arrived."""
 
 
+class BatchedSolver(Solver[Cost, Memory], Protocol):
+    """One that runs under jit and vmap, where a trial that has stopped must go through the motions."""
+
+    def step(
+        self,
+        objective: Cost,
+        iterate: Iterate[Memory],
+        step: Int[Array, ""] | int,
+        is_running: Array | bool = True,
+    ) -> Iterate[Memory]:
+        """A trial that is not running keeps its parameters."""
+
+
 class Solution(NamedTuple, Generic[Memory]):
     """A run as it stands: all that it needs to go on. In a batch, each array has a row for each trial."""
 

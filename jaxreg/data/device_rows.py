@@ -12,6 +12,7 @@ from jaxreg.core.objectives.on_device import DeviceRows
 from jaxreg.core.objectives.passes import Block
 from jaxreg.data.memory import require_memory
 from jaxreg.data.rows import SharedRows
+from jaxreg.runtime.threads import reduce_in_parallel
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from jaxreg.core.arrays import Array
 
 _CPU_CELLS, _ACCELERATOR_CELLS = 100_000, 1 << 26
+_TILE = 1024  # rows that stay in cache
 _CELLS_BESIDE_A_ROW = 12  # its y, weight, prediction, loss and so on
 
 
@@ -97,11 +99,19 @@ def _most_rows(features: int, is_lone_product: bool) -> int:
 
 
 def _joined(parts: tuple[Array, ...]) -> Array:
+    """Along the rows. Features are transposed as they are copied, which is worth every core."""
     if not isinstance(parts[0], np.ndarray):
         return jax.numpy.concatenate(parts, axis=-1)
-    return np.concatenate(
-        parts, axis=-1, out=_aligned((*parts[0].shape[:-1], sum(part.shape[-1] for part in parts)))
-    )
+    ends = np.cumsum([part.shape[-1] for part in parts])
+    whole = _aligned((*parts[0].shape[:-1], ends[-1]))
+
+    def copy(index: int) -> None:
+        part, place = parts[index], whole[..., ends[index] - parts[index].shape[-1] : ends[index]]
+        for start in range(0, part.shape[-1], _TILE):
+            place[..., start : start + _TILE] = part[..., start : start + _TILE]
+
+    reduce_in_parallel(copy, range(len(parts)), lambda *_: None)
+    return whole
 
 
 def _aligned(shape: tuple[int, ...]) -> np.ndarray:

@@ -21,7 +21,7 @@ from jaxreg.core.algebra import power_of_two
 from jaxreg.core.compiled import compiled
 from jaxreg.core.objective import Differentiable
 from jaxreg.core.objectives.on_device import DeviceRows
-from jaxreg.core.solver import Solution, Solver, Status
+from jaxreg.core.solver import BatchedSolver, Solution, Status
 from jaxreg.data.device_rows import round_up
 from jaxreg.run import batch
 from jaxreg.runtime import Runtime
@@ -42,7 +42,7 @@ _WORTH_SHRINKING_SECONDS = 0.03
 class Runs(NamedTuple):
     """What to run. Parts that differ between trials are marked by `batch.each`."""
 
-    solver: Solver[Differentiable, Any]
+    solver: BatchedSolver[Differentiable, Any]
     objective: Differentiable
     start: PyTree
 

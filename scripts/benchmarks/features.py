@@ -66,8 +66,6 @@ def cases(size, folder):
     yield from each("predict, DataFrame", lambda X, y: predict(framed(X), y), plain)
     yield from each("sample_weight", weighted, plain)
     yield from each("degree 3", cubic, [TINY, TALL])
-    yield from each("logistic loss", logistic, [TINY, TALL, USUAL])
-    yield from each("own model", own_model, [TINY, TALL])
     yield from each("save and load", partial(save_and_load, folder / "model"), [TINY, "200 × 5,000"])
     for parameters in (10, 100, 10_000):
         yield f"check_gradient, {parameters:,} parameters", partial(gradient_check, parameters)
@@ -155,34 +153,6 @@ def cubic(X, y):
     return (
         lambda: jaxreg.fit(X, y, degree=3).predict(X[:50]),
         {"PolynomialFeatures + Ridge": lambda: pipeline.fit(X, y).predict(X[:50])},
-    )
-
-
-def logistic(X, y):
-    labels = 1.0 * ((y - y.mean()) / y.std() > np.random.default_rng(0).logistic(size=len(y)))
-    return (
-        lambda: jaxreg.fit(X, labels, loss=optax.sigmoid_binary_cross_entropy).weights,
-        {
-            f"LogisticRegression({solver})": lambda solver=solver: (
-                LogisticRegression(C=np.inf, solver=solver, tol=1e-8, max_iter=1000).fit(X, labels).coef_[0]
-            )
-            for solver in ("lbfgs", "newton-cholesky")
-        },
-        partial(close, tolerance=1e-5),
-    )
-
-
-def decay(params, X):
-    return params[0] * X.__array_namespace__().exp(-params[1] * X[:, 0]) + params[2]
-
-
-def own_model(X, y):
-    x = np.abs(X[:, :1])
-    y = decay([3, 0.7, 1], x) + 0.1 * np.cos(y)
-    return (
-        lambda: jaxreg.fit(x, y, model=decay, init=np.ones(3)).params,
-        {"scipy curve_fit": lambda: curve_fit(lambda x, *params: decay(params, x), x, y, np.ones(3))[0]},
-        partial(close, tolerance=1e-4),
     )
 
 

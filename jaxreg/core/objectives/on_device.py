@@ -41,6 +41,7 @@ class OnDevice:
     last_step: int | None = None  # given for minibatches: step t then sees block t alone, round and round
     intercept: bool = field(default=True, metadata={"static": True})
     hosts: str | None = field(default=None, metadata={"static": True})  # the mesh axis that shares the rows
+    is_cheap = False
 
     def cost(self, params: PyTree, step: Array | int = 0) -> tuple[Array, Gap | None]:
         # Each block's gradient is taken while the block is in cache, not in a second pass over all rows.

@@ -24,6 +24,10 @@ class Quadratic(NamedTuple):
     ridge: Scalar
     tolerance: Scalar  # the gap that counts as closed
 
+    @property
+    def is_cheap(self) -> bool:
+        return self.axes is None
+
     def cost(self, theta: Float[Array, " parameters"], _step: Array | int = 0) -> tuple[Array, Gap]:
         along = theta if self.axes is None else dot(theta, self.axes)
         gap = jnp.sum(squared_loss(self.singular * along, self.target))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax
@@ -36,7 +37,7 @@ class Progress(NamedTuple):
 
 class Memory(NamedTuple):
     optimizer: OptState
-    gradient: PyTree
+    gradient: PyTree | None  # None where it is quicker to take it again than to keep it
     first_cost: Scalar
     is_optimal: Flag
     meets_epsilon: Flag | None
@@ -65,18 +66,26 @@ class Descent:
         memory = iterate.memory
         if self.anneals or memory.progress is not None:
             memory = memory._replace(progress=Progress(jnp.inf, 0, 0, _squared_length(memory.gradient), 1.0))
+        if objective.is_cheap and self.epsilon is None and memory.progress is None:
+            memory = memory._replace(gradient=None)
         return iterate._replace(memory=memory)
 
-    def step(self, objective: Differentiable, iterate: Iterate[Memory], step: Array | int) -> Iterate[Memory]:
+    def step(
+        self, objective: Differentiable, iterate: Iterate[Memory], step: Array | int, is_running: Flag = True
+    ) -> Iterate[Memory]:
+        def cost_at(params: PyTree) -> Array:
+            return objective.cost(params, step - 1)[0]
+
         memory, optimizer = iterate.memory, self.optimizer
         if self.anneals and memory.progress is not None:
             optimizer = optimizer.slowed(memory.progress.slowdown)
         params, cost = memory.trained or (iterate.params, iterate.cost)
-        params, state = optimizer.step(
-            params, memory.optimizer, cost, memory.gradient, lambda at: objective.cost(at, step - 1)[0]
-        )
+        gradient = jax.grad(cost_at)(params) if memory.gradient is None else memory.gradient
+        update = optimizer.step(params, memory.optimizer, cost, gradient, cost_at)
+        params, state = jax.tree.map(partial(jnp.where, is_running), update, (params, memory.optimizer))
         moved = self._arrive(objective, params, state, step)
         carried = moved.memory._replace(
+            gradient=None if memory.gradient is None else moved.memory.gradient,
             first_cost=memory.first_cost,
             meets_epsilon=self._meets_epsilon(iterate, moved),
             progress=self._progress(iterate, moved),
