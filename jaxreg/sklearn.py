@@ -1,7 +1,10 @@
 """`Regressor`: `fit` and `solve` as a scikit-learn estimator."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
@@ -13,8 +16,12 @@ except ImportError as error:
     ) from error
 
 from jaxreg import fit, solve
-from jaxreg.data.arrays import as_vector, is_pandas
+from jaxreg.data.arrays import as_vector, is_pandas, is_table
+from jaxreg.data.terms import parse_term
 from jaxreg.errors import InputError
+
+if TYPE_CHECKING:
+    import optax
 
 _METHODS = {"descent": fit, "solve": solve}
 
@@ -25,8 +32,10 @@ class Regressor(RegressorMixin, BaseEstimator):
     `optimizer_options` holds the optimizer's keywords, such as {"momentum": 0.9}. The other parameters are
     the options of those functions; None leaves one at its default.
 
-    Once fitted, `result_` is the `Fit`, `coef_` and `intercept_` are its weights (one for each term) and
-    bias in original units, and `n_iter_` is its number of steps.
+    Once fitted, `result_` is the `Fit`, `coef_` and `intercept_` are its weights and bias in original units,
+    and `n_iter_` is its number of steps. `coef_` follows the columns of X, with 0 for one that is not used,
+    unless there are terms made from them: then it follows `result_.feature_names`. As with scikit-learn's
+    own linear models, a missing value is an error.
     """
 
     def __init__(
@@ -38,11 +47,11 @@ class Regressor(RegressorMixin, BaseEstimator):
         scale: str = "auto",
         intercept: bool = True,
         l2: float = 0.0,
-        learning_rate: Any = None,
+        learning_rate: "float | optax.Schedule | None" = None,
         steps: int | None = None,
         max_steps: int | None = None,
         epsilon: float | None = None,
-        optimizer: Any = None,
+        optimizer: "str | optax.GradientTransformation | Callable[..., optax.GradientTransformation] | None" = None,
         optimizer_options: Mapping[str, Any] | None = None,
         loss: Callable[..., Any] | None = None,
         batch_size: int | None = None,
@@ -64,35 +73,69 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.batch_size = batch_size
         self.seed = seed
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         # To the library, scale=None means no scaling.
         given = self.get_params(deep=False).items()
         options = {name: value for name, value in given if value is not None or name == "scale"}
         method, keywords = options.pop("method", None), options.pop("optimizer_options", {})
         if method not in _METHODS:
             raise InputError(f"method is {method!r}; it must be 'descent' or 'solve'")
-        X = self._checked(X, reset=True)
+        table = self._checked(X, reset=True)
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, input_name="y", estimator=self)
-        if sample_weight is not None:
-            sample_weight = as_vector(sample_weight, "sample_weight")
-            if not sample_weight.any():
-                raise InputError("sample_weight is zero in every row; at least one must be above zero")
-        result = _METHODS[method](X, y, sample_weight=sample_weight, progress=False, **options, **keywords)
+        weight = None if sample_weight is None else as_vector(sample_weight, "sample_weight")
+        if weight is not None and not weight.any():
+            raise InputError("sample_weight is zero in every row; at least one must be above zero")
+        result = _METHODS[method](table, y, sample_weight=weight, progress=False, **options, **keywords)
+        if result.rows_dropped:
+            raise _missing(result.dropped_rows[0])
         self.result_, self.n_iter_ = result, result.steps
-        self.coef_, self.intercept_ = result.weights, result.bias
+        self.coef_, self.intercept_ = self._by_column(result.feature_names, result.weights), result.bias
         return self
 
-    def predict(self, X: Any) -> Any:
-        """NaN for a row with a missing value."""
+    def predict(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self, "result_")
-        return self.result_.predict(self._checked(X, reset=False))
+        prediction = self.result_.predict(self._checked(X, reset=False))
+        if (is_missing := np.isnan(prediction)).any():
+            raise _missing(int(is_missing.argmax()))
+        return prediction
 
-    def _checked(self, X: Any, *, reset: bool) -> Any:
-        # A DataFrame keeps its names and text columns. The library's one pass finds what is not finite.
-        is_frame = is_pandas(X, "DataFrame")
-        return validate_data(self, X, reset=reset, skip_check_array=is_frame, ensure_all_finite=False)
+    def _checked(self, X: Any, *, reset: bool) -> ArrayLike:
+        """A table keeps its text columns. Its names count only if the estimator was fitted with names."""
+        keeps_types = is_pandas(X, "DataFrame") or (is_table(X) and (reset or self._has_names))
+        # In `predict` the library's own pass finds what is not finite.
+        X = validate_data(self, X, reset=reset, skip_check_array=keeps_types, ensure_all_finite=reset)
+        return (
+            X.set_axis(range(X.shape[1]), axis=1) if is_pandas(X, "DataFrame") and not self._has_names else X
+        )
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+    @property
+    def _has_names(self) -> bool:
+        return hasattr(self, "feature_names_in_")
+
+    def _by_column(self, terms: list[str], weights: np.ndarray) -> np.ndarray:
+        """scikit-learn takes coef_[j] to belong to column j, so it does wherever the terms allow."""
+        default = (f"x{place + 1}" for place in range(self.n_features_in_))
+        columns = [name.strip() for name in getattr(self, "feature_names_in_", default)]
+        places = {name: place for place, name in enumerate(columns)}
+        read = [_only_column(term, places) for term in terms]
+        is_selection = all(term in places for term in terms)
+        if not (is_selection or (len(read) == len(columns) and set(read) == set(columns))):
+            return weights
+        spread = np.zeros(len(columns))
+        spread[[places[name] for name in read]] = weights
+        return spread
+
+
+def _only_column(term: str, columns: Container[str]) -> str:
+    """The one column that a term such as log(a), a^2 or a=Oslo reads, or else nothing."""
+    factors = parse_term(term, lambda name: name if name in columns else None) or ()
+    read = {factor.column for factor in factors} or {term.partition("=")[0]}
+    return read.pop() if len(read) == 1 else ""
+
+
+def _missing(row: int) -> InputError:
+    """Were the row predicted as NaN, each score would be NaN, and a search would keep its first candidate."""
+    return InputError(
+        f"Input contains NaN or another missing value, in row {row + 1:,}. Regressor does not accept them: "
+        "put an imputer before it, or drop those rows"
+    )

@@ -5,9 +5,11 @@ import sys
 import numpy as np
 import optax
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -77,12 +79,37 @@ def test_x_reaches_the_library_without_a_copy(given, monkeypatch):
     assert np.shares_memory(np.asarray(seen[0]), np.asarray(given))
 
 
-def test_a_row_with_a_missing_value_is_left_out():
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [np.asarray, pd.DataFrame])
+def test_a_search_on_missing_values_fails_and_does_not_pick_its_first_candidate(kind):
     holed = X.copy()
     holed[0, 1] = np.nan
-    with pytest.warns(jaxreg.FitWarning, match="Left out 1 of 80"):
-        model = Regressor().fit(holed, y)
-    assert_allclose(model.coef_, LinearRegression().fit(X[1:], y[1:]).coef_)
+    with pytest.raises(ValueError, match="NaN"):
+        GridSearchCV(Regressor(method="solve"), {"degree": [1, 2]}).fit(kind(holed), y)
+    with pytest.raises(ValueError, match="NaN"):
+        Regressor(method="solve").fit(kind(X), y).predict(kind(holed))
+
+
+@pytest.mark.parametrize("features", [["c", "b", "a"], ["c", "a"], ["c^3", "b", "a"]])
+def test_coef_follows_the_columns(features):
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model = Regressor(method="solve", features=features)
+    terms = frame.assign(c=frame.c ** (3 if "c^3" in features else 1), b=frame.b * ("b" in features))
+    assert_allclose(model.fit(frame, y).coef_, LinearRegression(tol=0).fit(terms, y).coef_, atol=1e-9)
+    assert list(SelectFromModel(model, max_features=1).fit(frame, y).get_feature_names_out()) == ["a"]
+
+
+def test_fitted_on_an_array_a_frame_is_matched_by_position():
+    model = Regressor(method="solve").fit(X, y)
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        assert_allclose(model.predict(pd.DataFrame(X, columns=["x3", "x1", "x2"])), model.predict(X))
+    assert_allclose(model.predict(pd.DataFrame(X, columns=[2, 0, 1])), model.predict(X))
+
+
+def test_a_polars_table_keeps_its_text_columns():
+    columns = {"x": X[:, 0], "city": ["a", "b"] * 40}
+    ours, frame = Regressor(method="solve").fit(pl.DataFrame(columns), y), pd.DataFrame(columns)
+    assert_allclose(ours.predict(pl.DataFrame(columns)), clone(ours).fit(frame, y).predict(frame))
 
 
 @pytest.mark.parametrize(

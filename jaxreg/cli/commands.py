@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,11 +11,11 @@ from typing import Annotated, Any
 import typer
 
 import jaxreg
-from jaxreg.cli import flags
+from jaxreg.cli import cache, flags, signals
 from jaxreg.cli.flags import Flag
 from jaxreg.errors import FitWarning, InputError, Interrupted, options_spelt
 
-OK, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+OK, FAILED, BAD_INPUT = 0, 1, 2
 
 app = typer.Typer(
     help="Linear and polynomial regression on JAX. With no FILE, a command uses a synthetic table of houses.",
@@ -29,12 +29,16 @@ app = typer.Typer(
 def command(options: dict[str, Flag], required: tuple[str, ...] = ()) -> Callable[[Callable[..., int]], None]:
     """Register a function that takes the paths and then the options given, and returns the exit status."""
 
-    def parameter(name: str, kind: Any, about: Any, default: Any = None) -> Parameter:
+    def parameter(name: str, kind: object, about: object, default: object = None) -> Parameter:
         return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, about])
 
     paths = [parameter(name, str, typer.Argument(metavar=name.upper()), Parameter.empty) for name in required]
     parameters = paths or [
-        parameter("file", str | None, typer.Argument(metavar="FILE", help="A file or glob."))
+        parameter(
+            "file",
+            str | None,
+            typer.Argument(metavar="FILE", help="A file, a glob, a Parquet folder, or - for standard input."),
+        )
     ]
     for name, flag in options.items():
         kind = bool | None if flag.metavar is None else list[str] | None if flag.repeats else str | None
@@ -61,7 +65,7 @@ def fit(file: str, **options: Any) -> int:
     return _estimate(jaxreg.fit, file, **options)
 
 
-@command(flags.DATA | flags.JSON | flags.KEEP | flags.READ)
+@command(flags.DATA | flags.COUNTS | flags.JSON | flags.KEEP | flags.READ)
 def solve(file: str, **options: Any) -> int:
     """Solve exactly, with standard errors."""
     return _estimate(jaxreg.solve, file, **options)
@@ -79,7 +83,8 @@ def check(file: str, target: str | None = None, json: bool = False, **options: A
     from jaxreg.checking import check_data
     from jaxreg.cli import report
 
-    result = check_data(file, target, **options)
+    with signals.interruptible():
+        result = check_data(file, target, **options)
     print(report.as_json(result) if json else report.check_text(result))
     return OK if result["ok"] else FAILED
 
@@ -92,7 +97,7 @@ def predict(model: str, file: str, output: str | None = None, **read: Any) -> in
     batches = jaxreg.load(model).predict_batches(file, **read)
     with (
         replacing(output, [Path(model), *_files_of(file)])
-        if output
+        if output not in (None, "-")
         else nullcontext(sys.stdout.buffer) as out
     ):
         header = b"prediction\n"  # Held back, so that input refused at once leaves no output.
@@ -104,7 +109,7 @@ def predict(model: str, file: str, output: str | None = None, **read: Any) -> in
 
 
 def _estimate(
-    method: Callable[..., Any],
+    method: "Callable[..., jaxreg.Fit | jaxreg.Sweep]",
     file: str,
     target: str | None = None,
     json: bool = False,
@@ -124,7 +129,8 @@ def _estimate(
         raise InputError(f"--plot is {plot!r}; the name must end in .png, .svg, .pdf or .jpg")
 
     try:
-        result = method(file, target, **options)
+        with signals.interruptible():
+            result = method(file, target, **options)
     except Interrupted as interruption:
         print(report.result(interruption.sweep, json))
         raise
@@ -132,31 +138,42 @@ def _estimate(
     if plot is not None:
         with replacing(plot, inputs) as image:
             jaxreg.plots.overview(result).savefig(image, format=kind, dpi=120)
-    is_sweep = isinstance(result, jaxreg.Sweep)
-    if (result.columns["status"] == "diverged").all() if is_sweep else result.status == "diverged":
+    statuses = result.columns["status"] if isinstance(result, jaxreg.Sweep) else [result.status]
+    if all(status == "diverged" for status in statuses):
         if save is not None:
             _notify(f"{save} was not written: there is no model to save.")
         return FAILED
     if save is not None:
-        (result.best if is_sweep else result).save(save)
+        (result.best if isinstance(result, jaxreg.Sweep) else result).save(save)
     return OK
 
 
 def _guarded(work: Callable[[], int]) -> int:
     with warnings.catch_warnings(action="always", category=FitWarning), options_spelt(flags.spell):
-        warnings.showwarning = lambda message, *_, **__: _notify(f"note: {message}")
+        warnings.showwarning = _show_warning
         try:
             return work()
         except (InputError, OSError, MemoryError) as error:
-            _notify(f"error: {error or 'out of memory'}")
+            _notify(f"error: {str(error) or 'out of memory'}")
             return BAD_INPUT
         except KeyboardInterrupt:
             _notify("Interrupted.")
-            return INTERRUPTED
+            return signals.INTERRUPTED
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    if not cache.mended(str(message)):
+        _notify(f"note: {message}")
 
 
 def _notify(message: str) -> None:
-    print(message, file=sys.stderr)
+    with suppress(OSError):  # Nobody is listening, and the result still counts.
+        print(_as_text(message), file=sys.stderr)
+
+
+def _as_text(message: str) -> str:
+    """One line, in which no name of a file or column can steer the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in message.replace("\n", " "))
 
 
 def _files_of(file: str) -> list[Path]:

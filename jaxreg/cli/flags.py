@@ -13,7 +13,7 @@ LOSSES = {"huber": "huber_loss", "logistic": "sigmoid_binary_cross_entropy"}
 class Flag(NamedTuple):
     help: str
     metavar: str | None = None  # None for a switch
-    parse: Callable[[str], Any] | None = None  # of one value, where a sweep may be given several
+    parse: Callable[[str], object] | None = None  # of one value, where a sweep may be given several
     spellings: tuple[str, ...] = ()
     repeats: bool = False
 
@@ -44,8 +44,12 @@ READ = {
     "decimal": Flag("The decimal mark: . or ,", "MARK"),
     "encoding": Flag("The file's encoding, if it is not UTF-8.", "NAME"),
     "na_values": Flag("More marks for a missing value, such as -200.", "A,B", repeats=True),
+    "keep_na": Flag("Marks such as NA that are levels in a text column.", "A,B", repeats=True),
+    "date_format": Flag("How dates are written, such as %d/%m/%y.", "FORMAT"),
     "sheet": Flag("The sheet of a workbook.", "NAME"),
     "header": Flag("Whether the first row holds names.", spellings=("--header/--no-header",)),
+    "names": Flag("Names for the columns, in place of any that the file has.", "A,B", repeats=True),
+    "skip_lines": Flag("Lines of the file to pass over, such as 2,5-7,40-", "LINES", repeats=True),
 }
 DATA = {
     "target": Flag("The column to predict. Default: the last.", "NAME"),
@@ -78,6 +82,7 @@ DESCENT = {
     "record_every": Flag("Keep every Nth cost in the history.", "N", whole_number),
 }
 CV = {"cv": Flag("Rank trials by their error in this many folds.", "N", whole_number)}
+COUNTS = {"counts": Flag("The weights count rows. Default: they are relative.", spellings=("--counts",))}
 JSON = {"json": Flag("Print one JSON object.", spellings=("--json",))}
 KEEP = {
     "plot": Flag("Draw the result in this PNG, SVG or PDF file.", "FILE"),
@@ -110,7 +115,7 @@ def translate(flags: dict[str, Flag], given: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _parsed(name: str, parse: Callable[[str], Any], text: str) -> Any:
+def _parsed(name: str, parse: Callable[[str], object], text: str) -> object:
     try:
         return parse(text)
     except InputError:

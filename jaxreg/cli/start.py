@@ -3,24 +3,16 @@
 import gc
 import io
 import os
-import signal
 import sys
-from pathlib import Path
 
-CACHE_BYTES = 64 << 20
+from jaxreg.cli import cache, signals
 
 
 def main() -> None:
+    _open_standard_streams()
+    signals.install()
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
-    if hasattr(signal, "SIGPIPE"):
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `jaxreg predict … | head` ends quietly
-    sys.stdout = sys.stdout or io.TextIOWrapper(io.BytesIO())  # it may have been closed
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has θ, or a column's name.
-    if folder := private_cache_folder():
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    cache.turn_on()
     from jaxreg.cli.commands import app
 
     try:
@@ -29,14 +21,11 @@ def main() -> None:
         gc.freeze()  # Spares a last collection, of everything, on the way out.
 
 
-def private_cache_folder() -> Path | None:
-    """Whoever can write compiled code there can run it as this user, so it must be theirs alone."""
-    try:
-        home = Path(os.environ.get("XDG_CACHE_HOME", ""))
-        folder = (home if home.is_absolute() else Path.home() / ".cache") / "jaxreg"
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.lstat()
-    except (OSError, RuntimeError):
-        return None
-    is_private = not hasattr(os, "getuid") or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
-    return folder if is_private and os.access(folder, os.W_OK) else None
+def _open_standard_streams() -> None:
+    """Were one left closed, what is meant for it would go to another, or into the next file to be opened."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # Not every terminal has θ, or a column's name.

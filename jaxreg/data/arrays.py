@@ -1,14 +1,19 @@
 """NumPy and JAX arrays, behind the same face as a file."""
 
+from __future__ import annotations
+
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
 from jaxreg.data.tables import Column
 from jaxreg.errors import InputError
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array, Float
 
 
 def is_pandas(value: object, *kinds: str) -> bool:
@@ -17,11 +22,18 @@ def is_pandas(value: object, *kinds: str) -> bool:
     return pandas is not None and isinstance(value, tuple(getattr(pandas, kind) for kind in kinds))
 
 
+def is_table(value: object) -> bool:
+    """A DataFrame, or an Arrow stream of rows. A lone column may speak the stream protocol too."""
+    kind = type(value)  # A DataFrame would answer for a column named dtype.
+    is_column = hasattr(kind, "dtype") or hasattr(kind, "num_chunks")
+    return is_pandas(value, "DataFrame") or (hasattr(kind, "__arrow_c_stream__") and not is_column)
+
+
 def on_accelerator(value: object) -> bool:
     return isinstance(value, jax.Array) and any(device.platform != "cpu" for device in value.devices())
 
 
-def as_numbers(value: Any, name: str) -> Any:
+def as_numbers(value: Any, name: str) -> Array:
     """A real array, with no copy where `value` is one already. One on an accelerator stays there."""
     if isinstance(value, jax.core.Tracer):
         raise InputError(f"{name} is being traced. Inside jit, vmap or grad, use jaxreg.core")
@@ -42,7 +54,7 @@ def as_numbers(value: Any, name: str) -> Any:
         raise InputError(f"{name} must hold real numbers: {error}") from None
 
 
-def as_vector(value: Any, name: str) -> Any:
+def as_vector(value: object, name: str) -> Float[Array, " rows"]:
     array = as_numbers(value, name)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
         raise InputError(f"{name} has shape {array.shape}; it must hold one number for each row")
@@ -55,7 +67,7 @@ class ArrayTable:
     named = False
     paths = ()
 
-    def __init__(self, values: Any, width: int | None = None) -> None:
+    def __init__(self, values: object, width: int | None = None) -> None:
         """A vector is one column, unless rows are known to be `width` long and it is one such row."""
         matrix = as_numbers(values, "X")
         if matrix.ndim < 2:
@@ -70,18 +82,25 @@ class ArrayTable:
     def find(self, name: str) -> str | None:
         return name if name in self._positions else None
 
-    def last_column(self) -> str:
+    def last_column(self, besides: Collection[str] = ()) -> str:
         raise InputError("y is missing: pass an array, or the name of a column")
 
     def choose(self, names: Sequence[str], *, asked: bool) -> tuple[tuple[Column, ...], dict[str, str]]:
         return tuple(map(Column, names)), {}
 
     def read(
-        self, groups: Sequence[Sequence[Column]], progress: Callable[[float], None] | None = None
-    ) -> Iterator[tuple[Any, ...]]:
+        self,
+        groups: Sequence[Sequence[Column]],
+        progress: Callable[[float], None] | None = None,
+        *,
+        keep_empty: bool = False,
+    ) -> Iterator[tuple[Array, ...]]:
         yield tuple(self._select(group) for group in groups)
 
-    def _select(self, columns: Sequence[Column]) -> Any:
+    def refuse_footers(self) -> None:
+        """An array has no labels."""
+
+    def _select(self, columns: Sequence[Column]) -> Float[Array, "rows columns"]:
         if any(column.kind == "category" for column in columns):
             raise InputError("X is an array, but the model reads text columns. Pass a DataFrame or a file")
         positions = [self._positions[column.name] for column in columns]

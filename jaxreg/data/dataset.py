@@ -1,23 +1,28 @@
 """Choose the features, the target and the weights from a table, and stream them in batches."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from jaxreg.data.arrays import ArrayTable, as_vector, is_pandas
+from jaxreg.data.arrays import ArrayTable, is_pandas, is_table
+from jaxreg.data.sides import NO_TARGET, Side, check_indexes, find_side, origin_of
 from jaxreg.data.tables import Column, ReadOptions, Table, open_table
 from jaxreg.data.terms import Factor, Term, distinct, parse_term
-from jaxreg.errors import InputError, listing
+from jaxreg.errors import InputError, listing, option, warn
 
-# Stands for y where there is none: in `predict` and in `fit_scaler`.
-NO_TARGET = object()
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array, Float
+
+__all__ = ["NO_TARGET", "Batch", "Dataset", "Schema", "open_dataset", "reopen_dataset"]
 
 
 class Batch(NamedTuple):
-    X: Any
-    y: Any
-    weight: Any  # None when all rows count alike
+    X: Float[Array, "rows columns"]
+    y: Float[Array, " rows"] | None
+    weight: Float[Array, " rows"] | None  # None when all rows count alike
     start: int  # the position of its first row in the whole input
 
 
@@ -39,8 +44,8 @@ class Dataset:
     schema: Schema
     terms: tuple[Term, ...]
     left_out: dict[str, str]  # column -> why
-    y: Any  # a column of the table, a vector, or None
-    weight: Any
+    y: Side
+    weight: Side
     held: Batch | None = None  # all the rows, once they are in memory
 
     def batches(self, progress: Callable[[float], None] | None = None) -> Iterator[Batch]:
@@ -49,66 +54,70 @@ class Dataset:
             return
         sides = {"y": self.y, "sample_weight": self.weight}
         groups = [self.schema.columns, *([side] for side in sides.values() if isinstance(side, Column))]
-        vectors = {name: side for name, side in sides.items() if hasattr(side, "shape")}
+        lengths = {name: len(side) for name, side in sides.items() if not isinstance(side, Column | None)}
+        # A row of empty cells keeps its place wherever rows are paired with something outside the table.
+        keep_empty = bool(lengths) or not self.terms
         start = 0
-        for X, *from_table in self.table.read(groups, progress):
-            end = start + len(X)
-            if all(end <= len(vector) for vector in vectors.values()) and end > start:
+        for X, *from_table in self.table.read(groups, progress, keep_empty=keep_empty):
+            rows = slice(start, start + len(X))
+            if len(X) and all(rows.stop <= length for length in lengths.values()):
                 y, weight = (
-                    from_table.pop(0)[:, 0] if isinstance(side, Column) else _cut(side, start, end)
+                    from_table.pop(0)[:, 0]
+                    if isinstance(side, Column)
+                    else None
+                    if side is None
+                    else side[rows]
                     for side in sides.values()
                 )
-                if weight is not None and (bad := (weight < 0) | (weight == float("inf"))).any():
-                    row = int(bad.argmax())
-                    raise InputError(
-                        f"sample_weight is {weight[row]} in row {start + row + 1:,}; "
-                        "weights must be finite and not negative"
-                    )
+                _check_weights(weight, start)
                 yield Batch(X, y, weight, start)
-            start = end
-        for name, vector in vectors.items():
-            if len(vector) != start:
-                raise InputError(f"X has {start:,} rows but {name} has {len(vector):,}; they must be equal")
+            start = rows.stop
+        for name, length in lengths.items():
+            if length != start:
+                raise InputError(f"X has {start:,} rows but {name} has {length:,}; they must be equal")
+        if start and (self.terms or self.y is not None):
+            self.table.refuse_footers()
 
 
 def open_dataset(
-    X: Any,
-    y: Any,
+    X: object,
+    y: object,
     *,
     features: Sequence[str] | None = None,
-    sample_weight: Any = None,
+    sample_weight: object = None,
     read: ReadOptions,
     share: tuple[int, int] = (0, 1),
 ) -> Dataset:
     """The data for a fit. `y` and `sample_weight` are arrays or names; no `y` means the last column."""
-    _check_indexes(X, y, sample_weight)
+    check_indexes(X, y, sample_weight)
     table = _open(X, read, share)
     if isinstance(table, ArrayTable) and read != ReadOptions():
-        raise InputError(
-            "X is an array; sep, na_values and the like are for files. Mark missing values as NaN"
-        )
-    if y is None:
-        y = table.last_column()
-    elif is_pandas(X, "DataFrame") and is_pandas(y, "Series") and y.equals(X.get(y.name)):
-        y = str(y.name)  # Or the target would be a feature of itself.
-    target, weight = _side(table, y, "y"), _side(table, sample_weight, "sample_weight")
-    reserved = [side.name for side in (target, weight) if isinstance(side, Column)]
+        files = f"{option('sep')}, {option('na_values')} and the like are for files"
+        raise InputError(f"X is an array; {files}. Mark missing values as NaN")
+    weight = find_side(table, sample_weight, "sample_weight")
+    reserved = [weight.name] if isinstance(weight, Column) else []
+    target = find_side(table, table.last_column(reserved) if y is None else y, "y")
+    # Were the column that y was taken from left in, the target would be a feature of itself.
+    origin, is_copy = origin_of(y, target, table)
+    target = origin if is_copy else target
+    reserved += [target.name] if isinstance(target, Column) else []
 
-    terms: tuple[Term, ...]
     if features is None:
-        columns, left_out = table.choose([name for name in table.names if name not in reserved], asked=False)
-        terms = tuple((Factor(column.name),) for column in columns)
+        others = [name for name in table.names if name not in reserved]
+        hidden = (
+            {origin.name: "y was made from it"} if origin and origin.name in others and others[1:] else {}
+        )
+        columns, left_out = table.choose([name for name in others if name not in hidden], asked=False)
+        terms: tuple[Term, ...] = tuple((Factor(column.name),) for column in columns)
+        left_out |= hidden
     else:
-        terms = tuple(_parse(text, table) for text in features)
-        if len(distinct(terms)) < len(terms):
-            raise InputError(f"features={list(features)!r} names a term twice")
+        terms = _parse(features, table, target)
         names = list(dict.fromkeys(factor.column for term in terms for factor in term))
-        if isinstance(target, Column) and target.name in names:
-            raise InputError(f"features uses {target.name!r}, which is the target. Choose another target")
         columns, left_out = table.choose(names, asked=True)
     if not terms:
         reasons = "".join(f"; {name!r}: {why}" for name, why in left_out.items())
         raise InputError(f"X has no column to use as a feature{reasons}")
+    _tell_units([side for side in (*columns, target, weight) if isinstance(side, Column)])
 
     target_name = target.name if isinstance(target, Column) else "y"
     while not isinstance(target, Column) and target_name in table.names:
@@ -118,80 +127,81 @@ def open_dataset(
     return Dataset(table, schema, terms, left_out, target, weight)
 
 
-def reopen_dataset(schema: Schema, X: Any, y: Any, read: ReadOptions) -> Dataset:
+def reopen_dataset(schema: Schema, X: Any, y: object, read: ReadOptions) -> Dataset:
     """New data for a fitted model: matched by name where both sides have names, else by position."""
-    _check_indexes(X, y)
+    check_indexes(X, y)
     used = [column.name for column in schema.columns]
-    inputs = [name for name in schema.layout if name not in (schema.target, schema.weight)]
     read = replace(read, na_values=(*schema.na_values, *read.na_values))
     if is_pandas(X, "Series") and schema.named and X.index.isin(used).any():
         X = X.to_frame().T  # one row of a DataFrame
     table = _open(X, read, width=len(used) if len(used) > 1 else None)
-    found = {name: table.find(name) for name in (*used, schema.target)}
-    has_all = all(found[name] for name in used)
-    by_name = (
-        (schema.named or has_all) if table.named else schema.named and has_all and is_pandas(X, "DataFrame")
-    )
-    if not by_name:
+    found = _match(schema, table, is_frame=is_pandas(X, "DataFrame"))
+    columns = tuple(_as_in(table, replace(column, name=found[column.name])) for column in schema.columns)
+    target = find_side(table, found.get(schema.target, schema.target) if y is None else y, "y")
+    return Dataset(table, replace(schema, columns=columns), (), {}, target, None)
+
+
+def _open(
+    X: Any, read: ReadOptions, share: tuple[int, int] = (0, 1), width: int | None = None
+) -> Table | ArrayTable:
+    if hasattr(type(X), "to_frame"):  # a Series, of pandas or polars
+        X = X.to_numpy() if len(X) == width or X.name == "" else X.to_frame()
+    if isinstance(X, str | os.PathLike) or is_table(X):
+        return open_table(X, read, share)
+    return ArrayTable(X, width)
+
+
+def _match(schema: Schema, table: Table | ArrayTable, *, is_frame: bool) -> dict[str, str]:
+    """The new table's name for each of the model's columns."""
+    used = [column.name for column in schema.columns]
+    found = {name: match for name in (*used, schema.target) if (match := table.find(name))}
+    has_all = all(name in found for name in used)
+    if not ((schema.named or has_all) if table.named else schema.named and has_all and is_frame):
+        inputs = [name for name in schema.layout if name not in (schema.target, schema.weight)]
         orders = [order for order in (inputs, schema.layout, used) if len(order) == len(table.names)]
         if not orders:
             raise InputError(
                 f"X has {len(table.names)} columns; the model reads {len(used)}: {listing(used)}"
             )
         found = dict(zip(orders[0], table.names, strict=True))
-    if missing := [name for name in used if found.get(name) is None]:
+    if missing := [name for name in used if name not in found]:
         raise InputError(f"X has no column {listing(missing)}. Its columns are {listing(table.names)}")
-    if y is None:
-        y = found.get(schema.target) or schema.target
-    columns = tuple(
-        column if found[column.name] == column.name else replace(column, name=str(found[column.name]))
-        for column in schema.columns
-    )
-    return Dataset(table, replace(schema, columns=columns), (), {}, _side(table, y, "y"), None)
+    return found
 
 
-def _open(X: Any, read: ReadOptions, share: tuple[int, int] = (0, 1), width: int | None = None) -> Any:
-    if is_pandas(X, "Series"):
-        X = X.to_numpy() if len(X) == width else X.to_frame()
-    if isinstance(X, str | os.PathLike):
-        return open_table(X, read, share)
-    return open_table(X, read) if is_pandas(X, "DataFrame") else ArrayTable(X, width)
+def _as_in(table: Table | ArrayTable, column: Column) -> Column:
+    """New data may leave off a column's unit, but may not change it."""
+    is_bare = column.unit and table.choose([column.name], asked=False)[0] == (Column(column.name),)
+    return Column(column.name) if is_bare else column
 
 
-def _side(table: Table | ArrayTable, value: Any, argument: str) -> Any:
-    """The target or the weights: a column of the table, a vector, or None."""
-    if value is None or value is NO_TARGET:
-        return None
-    if not isinstance(value, str | int):
-        return as_vector(value, argument)
-    if (name := table.find(str(value))) is None:
-        raise InputError(f"{argument}: there is no column {value!r}. The columns are {listing(table.names)}")
-    (column,), _ = table.choose([name], asked=True)
-    if column.kind == "category":
+def _parse(features: Sequence[str], table: Table | ArrayTable, target: Side) -> tuple[Term, ...]:
+    terms = []
+    for text in features:
+        if (term := parse_term(text, table.find)) is None:
+            raise InputError(
+                f"{option('features')}: {text!r} is neither a column nor a term such as a^2, sqrt(a), log(a) "
+                f"or a*b. The columns are {listing(table.names)}"
+            )
+        if isinstance(target, Column) and any(factor.column == target.name for factor in term):
+            raise InputError(
+                f"{option('features')} uses {target.name!r}, which is the target. Choose another target"
+            )
+        terms.append(term)
+    if len(distinct(terms)) < len(terms):
+        raise InputError(f"{option('features')} names a term twice: {listing(list(features))}")
+    return tuple(terms)
+
+
+def _tell_units(columns: list[Column]) -> None:
+    if units := [f"{column.name!r} in {column.unit!r}" for column in columns if column.unit]:
+        warn(f"Read as the numbers that are written, without their units: {', '.join(units)}.")
+
+
+def _check_weights(weight: Array | None, start: int) -> None:
+    if weight is not None and (bad := (weight < 0) | (weight == float("inf"))).any():
+        row = int(bad.argmax())
         raise InputError(
-            f"{argument}: column {name!r} holds text, such as {column.levels[0]!r}. Name a column of numbers"
-            + (" (--target)" if argument == "y" else "")
+            f"{option('sample_weight')} is {weight[row]} in row {start + row + 1:,}; "
+            "weights must be finite and not negative"
         )
-    return column
-
-
-def _parse(text: str, table: Table | ArrayTable) -> Term:
-    if (term := parse_term(text, table.find)) is None:
-        raise InputError(
-            f"features: {text!r} is neither a column nor a term such as a^2, sqrt(a), log(a) or a*b. "
-            f"The columns are {listing(table.names)}"
-        )
-    return term
-
-
-def _check_indexes(*values: Any) -> None:
-    indexes = [value.index for value in values if is_pandas(value, "Series", "DataFrame")]
-    if any(len(index) == len(indexes[0]) and not index.equals(indexes[0]) for index in indexes[1:]):
-        raise InputError(
-            "X, y and sample_weight have different pandas indexes. Align them with y.loc[X.index], "
-            "or pass y.to_numpy() to pair rows by position"
-        )
-
-
-def _cut(vector: Any, start: int, end: int) -> Any:
-    return None if vector is None else vector[start:end]

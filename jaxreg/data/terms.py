@@ -3,13 +3,13 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import chain, combinations_with_replacement, product
+from itertools import chain, combinations, combinations_with_replacement, product
 from typing import NamedTuple
 
 from jaxreg.data.tables import Column
-from jaxreg.errors import InputError
+from jaxreg.errors import InputError, option
 
 MAX_TERMS = 10_000
 MAX_POWER = 100
@@ -49,7 +49,9 @@ def parse_term(text: str, find: Callable[[str], str | None]) -> Term | None:
             return None
         exponent = float(match[2])
         if not 0 < abs(exponent) <= MAX_POWER:
-            raise InputError(f"features: the power in {text!r} must not be 0, or beyond ±{MAX_POWER}")
+            raise InputError(
+                f"{option('features')}: the power in {text!r} must not be 0, or beyond ±{MAX_POWER}"
+            )
         if exponent > 0 and exponent.is_integer():
             return (factor,) * int(exponent)
         return None if factor.function else (Factor(factor.column, "power", exponent),)
@@ -70,33 +72,73 @@ def parse_term(text: str, find: Callable[[str], str | None]) -> Term | None:
 def expand_terms(
     terms: Sequence[Term], columns: Sequence[Column], degree: int, intercept: bool
 ) -> tuple[Term, ...]:
-    """Give text columns a term for each level but the first, and add products in scikit-learn's order."""
+    """Give text columns a term for each level that adds something, and add products in scikit-learn's order."""
     levels = {column.name: len(column.levels) for column in columns if column.kind == "category"}
     if not levels and degree == 1:
         return tuple(terms)
-
-    def choices(factor: Factor) -> list[Factor]:
-        if factor.column not in levels:
-            return [factor]
-        if factor.function:
-            raise InputError(f"features: {factor.column!r} holds text, so it has no {factor.function}")
-        return [Factor(factor.column, "level", level) for level in range(1, levels[factor.column])]
-
     numeric = [term for term in terms if not any(factor.column in levels for factor in term)]
-    count = sum(math.prod(len(choices(factor)) for factor in term) for term in terms)
-    count += math.comb(len(numeric) + degree, degree) - 1 - len(numeric)
+    count = math.comb(len(numeric) + degree, degree) - 1
+    count += sum(_most_columns(term, levels) for term in set(terms) - set(numeric))
     if count > max(MAX_TERMS, len(terms)):
         raise InputError(
-            f"degree={degree} on these {len(terms):,} features makes {count:,} columns; the limit is "
-            f"{MAX_TERMS:,}. Lower the degree, or name fewer features"
+            f"{option('degree', degree)} on these {len(terms):,} features makes {count:,} columns; the limit "
+            f"is {MAX_TERMS:,}. Lower the degree, or name fewer features"
         )
-    linear = chain.from_iterable(product(*map(choices, term)) for term in terms)
-    higher = (
+    higher = [
         sum(group, ())
         for size in range(2, degree + 1)
         for group in combinations_with_replacement(numeric, size)
-    )
-    return distinct(chain(linear, higher))
+    ]
+    spanned = {tuple(sorted(term)) for term in (*numeric, *higher, *[()] * intercept)}
+    coded = {term: [term] for term in numeric}
+    for term in sorted(terms, key=lambda term: len(_text_factors(term, levels))):
+        if term not in coded:
+            coded[term] = list(_one_hot(term, levels, spanned))
+    return distinct(chain(*(coded[term] for term in terms), higher))
+
+
+def _text_factors(term: Term, levels: Mapping[str, int]) -> list[Factor]:
+    return [factor for factor in dict.fromkeys(term) if factor.column in levels]
+
+
+def _most_columns(term: Term, levels: Mapping[str, int]) -> int:
+    return math.prod(levels[factor.column] for factor in _text_factors(term, levels))
+
+
+def _one_hot(term: Term, levels: Mapping[str, int], spanned: set[Term]) -> Iterator[Term]:
+    """The columns that a term with text factors adds to those in `spanned`, which it updates.
+
+    With all its levels, a text factor spans two parts: the levels but the first, and the term without it.
+    So x*a spans x and x*a, and a*b spans 1, a, b and a*b. Only the parts that are new get columns.
+    """
+    texts = _text_factors(term, levels)
+    for factor in texts:
+        if factor.function:
+            raise InputError(
+                f"{option('features')}: {factor.column!r} holds text, so it has no {factor.function}"
+            )
+    numbers = [factor for factor in term if factor not in texts]
+    parts: list[dict[Factor, int]] = []  # for each text factor in the part, the first level that it keeps
+    for subset in chain.from_iterable(combinations(texts, size) for size in range(len(texts) + 1)):
+        if (part := tuple(sorted([*numbers, *subset]))) not in spanned:
+            spanned.add(part)
+            parts.append(dict.fromkeys(subset, 1))
+    # A part that is new both with and without a factor is simpler as one, with all that factor's levels.
+    for factor in texts:
+        for without in [part for part in parts if factor not in part]:
+            if (both := without | {factor: 1}) in parts:
+                parts[parts.index(both)][factor] = 0
+                parts.remove(without)
+    for firsts in parts:
+        factors = [f for at, f in enumerate(term) if f not in texts or (f in firsts and f not in term[:at])]
+        yield from product(
+            *(
+                [Factor(f.column, "level", level) for level in range(firsts[f], levels[f.column])]
+                if f in firsts
+                else [f]
+                for f in factors
+            )
+        )
 
 
 def distinct(terms: Iterable[Term]) -> tuple[Term, ...]:

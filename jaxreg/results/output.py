@@ -3,29 +3,46 @@
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from jaxreg.errors import InputError
+
+DRAFTS: set[Path] = set()  # the files being written, for a process that must end at once to remove
 
 
 def check_output(path: str | os.PathLike[str], inputs: Iterable[Path]) -> Path:
     """The real file that `path` names, if it may be written."""
-    target = Path(path).expanduser().resolve()
-    if target.exists() and any(source.exists() and target.samefile(source) for source in inputs):
-        raise InputError(f"{path} is an input, and would be overwritten. Choose another name")
-    if not target.parent.is_dir() or (target.exists() and not target.is_file()):
-        raise InputError(f"cannot write {path}: it must be an ordinary file, in a folder that exists")
+    name = os.path.expanduser(path)
+    target = Path(os.path.realpath(name))
+    try:
+        status = os.stat(name)
+    except FileNotFoundError:
+        if not target.parent.is_dir():
+            raise InputError(f"cannot write {str(path)!r}: it must be in a folder that exists") from None
+        return target
+    except OSError as error:
+        raise InputError(f"cannot write {str(path)!r}: {error.strerror}") from None
+    if stat.S_ISDIR(status.st_mode):
+        raise InputError(f"cannot write {str(path)!r}: it is a folder")
+    if stat.S_ISREG(status.st_mode) and any(each.exists() and each.samefile(name) for each in inputs):
+        raise InputError(f"{str(path)!r} is an input, and would be overwritten. Choose another name")
     return target
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str], inputs: Iterable[Path]) -> Iterator[IO[Any]]:
-    """A binary file that takes the place of `path` once it is complete."""
+def replacing(path: str | os.PathLike[str], inputs: Iterable[Path]) -> Iterator[IO[bytes]]:
+    """A binary file that takes the place of `path` once it is complete. A stream is just written to."""
     target = check_output(path, inputs)
+    if (stream := _open_stream(Path(os.path.expanduser(path)))) is not None:
+        with stream:
+            yield stream
+        return
     draft = target.with_name(f".jaxreg-{secrets.token_hex(8)}.tmp")
+    DRAFTS.add(draft)
     try:
         with draft.open("xb") as file:
             if target.exists():
@@ -36,3 +53,14 @@ def replacing(path: str | os.PathLike[str], inputs: Iterable[Path]) -> Iterator[
         os.replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
+        DRAFTS.discard(draft)
+
+
+def _open_stream(path: Path) -> IO[bytes] | None:
+    """A pipe, a device, or a file that the shell has opened for us, whose position and mode must be kept."""
+    named = [int(path.name)] if path.parent.name == "fd" and path.name.isdecimal() else []
+    for descriptor in (*named, 1, 2):
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(descriptor), path.stat()):
+                return open(os.dup(descriptor), "wb")
+    return path.open("wb") if path.exists() and not path.is_file() else None

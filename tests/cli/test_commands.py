@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import jaxreg
 from jaxreg import core
 from jaxreg.cli.commands import app
-from jaxreg.cli.start import private_cache_folder
+from jaxreg.cli.cache import private_cache_folder
 from jaxreg.data.tables import source
 from scripts.make_housing import housing_csv
 from tests.oracles import HOUSING, allow_warnings, least_squares, run_python, table
@@ -211,3 +211,22 @@ app("sweep --alpha 1e-9,1e-8 --steps 1e9 --record-every 100000".split())
         process.send_signal(signal.SIGINT)
         output, _ = process.communicate(timeout=60)
     assert (process.returncode, output.count("  interrupted  ")) == (130, 2)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["fit {}", "fit loop", "fit --save loop", "fit --save {}/m", "predict {} loop", "predict loop {}"],
+)
+def test_odd_paths_give_one_line_of_text(arguments, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "loop").symlink_to("loop")
+    (tmp_path / (name := "\x1b]0;title\x07\n.csv")).write_text("x,y\n1,2\n3,oops\n")
+    message = jaxreg_(*(word.format(name) for word in arguments.split()), status=2).stderr
+    assert message.startswith("error: ") and message[:-1].isprintable()
+
+
+def test_file_options_as_flags(tmp_path):
+    (tmp_path / "t.csv").write_text("made by hand\n1,NA,3\n2,EU,4\n4,NA,9\n5,EU,10\n7,8\n")
+    fit = as_json("solve", tmp_path / "t.csv", "--skip-lines", "1,6-", "--names", "x,k,y", "--keep-na", "NA")
+    assert fit["feature_names"] == ["x", "k=NA"]
+    assert_allclose(fit["weights"], [2, 1])

@@ -6,6 +6,7 @@ import pyarrow as pa
 from jaxreg.data.tables.cells import Cells, Spelling, Text
 
 NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null)
+STRINGS = (pa.string(), pa.large_string(), pa.string_view())
 
 
 def from_arrow(array: pa.Array, spelling: Spelling) -> Cells:
@@ -20,12 +21,16 @@ def from_arrow(array: pa.Array, spelling: Spelling) -> Cells:
         return _values(array, f"M8[{kind.unit}]", np.datetime64("NaT", kind.unit))
     if pa.types.is_duration(kind):
         return _values(array, f"m8[{kind.unit}]", np.timedelta64("NaT", kind.unit)) / np.timedelta64(1, "D")
-    if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
-        return Text(["" if value is None else str(value) for value in array.to_pylist()])
+    if pa.types.is_interval(kind):  # a month counts as 30 days, as in SQL
+        spans = [span or (np.nan,) * 3 for span in array.to_pylist()]
+        return np.reshape(spans, (-1, 3)) @ [30, 1, 1 / 86400e9]
+    if kind in STRINGS:
+        return from_arrow(array.cast(pa.large_string()).dictionary_encode(), spelling)
     if not pa.types.is_dictionary(kind):
-        array = array.dictionary_encode()
-    values = ["" if value is None else spelling.write(value) for value in array.dictionary.to_pylist()]
-    return Text([*values, ""], _values(array.indices.cast(pa.int64()), "i8", len(values)))
+        return Text([spelling.write(value) for value in array.to_pylist()], np.arange(len(array)))
+    values = [spelling.write(value) for value in array.dictionary.to_pylist()]
+    codes = array.indices if kind.index_type == pa.int32() else array.indices.cast(pa.int32())
+    return Text([*values, ""], _values(codes, "i4", len(values)))
 
 
 def _values(array: pa.Array, dtype: str, missing: object) -> np.ndarray:

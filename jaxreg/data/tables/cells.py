@@ -3,101 +3,107 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxreg.data.reading import ReadOptions
+from jaxreg.errors import option
+
 MISSING = ("", "?", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "NaT")
 BOOLEANS = {"true": 1.0, "false": 0.0}
 
-_DIGITS = r"(\d{1,3}([\s,.'’]\d{2,3})*[\s,.'’]\d{3}([.,]\d+)?|\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?"
-_CURRENCY = r"([A-Z]{0,2}[$€£¥￥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?|kr\.?)"
-_UNIT = r"(?!st$|nd$|rd$|th$)((sq\.?|square|cubic) )?[^\d\s()]{1,12}[23]?"
-# A number as people decorate it: thousands marks, a currency, a bound, a unit.
-QUANTITY = re.compile(rf"[-+−<>~(']?({_CURRENCY}\s?)?[-+−]?{_DIGITS}\s?(?P<unit>{_UNIT})?\)?|[-+]?(?i:inf)")
+_DIGITS = r"[-+−]?(\d{1,3}([\s,.'’]\d{2,3})*[\s,.'’]\d{3}([.,]\d+)?|\d++[.,]?\d*+|[.,]\d+)([eE][-+]?\d+)?"
+_CURRENCY = re.compile(r"[A-Z]{0,2}[$€£¥￥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?|kr\.?")
+_UNIT = r"(?!st$|nd$|rd$|th$|[-+.:/_])((sq\.?|square|cubic) )?[^\d\s(),;|]{1,12}[23]?"
+# A number as people decorate it: a bound, a currency, thousands marks, a unit.
+QUANTITY = re.compile(
+    rf"(?P<sign>[-+−<>~(']?)((?P<currency>{_CURRENCY.pattern})\s?)?(?P<digits>{_DIGITS})\s?"
+    rf"(?P<unit>{_UNIT})?(?P<after>[-+)]?)|[-+]?(?i:inf)"
+)
+AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a fraction, or thousands
+# Just what the parser of text files takes for a number, C's nan(ind) included.
+_PLAIN = r"(?i)[-+]?((\d++[.]?\d*+|[.]\d+)(e[-+]?\d+)?|inf(inity)?|nan(\(\w*\))?)"
 
 
 class Text(NamedTuple):
-    """A column of text: row i holds `values[codes[i]]`, or `values[i]` if there are no codes."""
+    """A column of text: row i holds `values[codes[i]]`. A value may be in no row."""
 
     values: Sequence[str]
-    codes: np.ndarray | None = None
-
-    def spread(self, converted: np.ndarray) -> np.ndarray:
-        return converted if self.codes is None else converted[self.codes]
+    codes: np.ndarray
 
 
 Cells = np.ndarray | Text  # an array is float64 or datetime64
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").strip()
+    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n").strip()
+
+
+def unit_of(quantity: re.Match[str]) -> str:
+    return (quantity["currency"] or "") + (quantity["unit"] or "")
+
+
+def how_to_mark() -> str:
+    return f"name the decimal mark with {option('decimal', '.')} or {option('decimal', ',')}"
 
 
 class Spelling:
     """How one source writes its numbers and missing values."""
 
-    def __init__(self, decimal: str | None, na_values: Iterable[str], guess: str = ".") -> None:
-        self.decimal = decimal or guess
-        self.missing = frozenset([*MISSING, *map(tidy, na_values)])
-        # Only the user's word on the decimal mark makes the other mark safe to drop.
-        marks = r"[\s'’,]" if self.decimal == "." else r"[\s'’.]"
-        grouped = rf"[-+]?[1-9]\d{{0,2}}({marks}\d{{3}})+([{self.decimal}]\d+)?"
-        self._grouped, self._marks = re.compile(grouped) if decimal else None, re.compile(marks)
-        self.missing_numbers = []
-        for word in na_values:
+    def __init__(self, options: ReadOptions, guess: str = ".") -> None:
+        self.decimal, self._is_told = options.decimal or guess, bool(options.decimal)
+        self.missing = frozenset([*MISSING, *map(tidy, options.na_values)])
+        self.plain = re.compile(_PLAIN.replace(".", self.decimal))
+        self._mark = mark = r"[\s'’,]" if self.decimal == "." else r"[\s'’.]"
+        self._grouped = re.compile(rf"[-+]?[1-9]\d?\d?({mark}\d\d\d?)*{mark}\d{{3}}([{self.decimal}]\d+)?")
+        self.missing_numbers: list[float] = []
+        for word in options.na_values:
             with suppress(ValueError):
                 number = float(word.replace(self.decimal, "."))
-                self.missing_numbers.append(number)
-                if not number.is_integer():  # as a float32 column holds it
-                    self.missing_numbers.append(float(np.float32(number)))
+                single = number if number.is_integer() else float(np.float32(number))  # as float32 holds it
+                self.missing_numbers += [number, single]
 
-    def number(self, cell: str) -> float:
-        """NaN if missing. Raises ValueError for anything but a number."""
-        cell = tidy(cell)
-        if cell in self.missing:
-            return math.nan
-        if self._grouped and self._grouped.fullmatch(cell):
-            cell = self._marks.sub("", cell)
-        if self.decimal == "," and "." in cell:
-            raise ValueError(cell)
-        return float(cell.replace(self.decimal, ".").replace("−", "-"))
-
-    def plain_numbers(self, cells: Sequence[str]) -> np.ndarray | None:
-        """A short cut for cells that are all plain numbers or missing."""
-        if self.decimal == ",":
-            if "." in "".join(cells):
-                return None
-            cells = [cell.replace(",", ".") for cell in cells]
-        with suppress(ValueError):
-            return np.fromiter(map(float, cells), float, len(cells))
-        with suppress(ValueError):
-            return np.array([math.nan if cell in self.missing else float(cell) for cell in cells])
-        return None
+    def number(self, cell: str, unit: str = "") -> float:
+        """Raises ValueError, with the reason, for anything but a number in that unit."""
+        if unit:
+            if not (quantity := QUANTITY.fullmatch(cell)) or unit_of(quantity) != unit:
+                raise ValueError(f"is not a number in {unit!r}, as the others are")
+            cell = quantity["sign"] + quantity["digits"] + quantity["after"]
+        # Thousands marks are safe to drop on the user's word, or from money, which has no three decimals.
+        digits, is_money = cell.replace("−", "-"), _CURRENCY.fullmatch(unit)
+        if (self._is_told or is_money) and self._grouped.fullmatch(digits):
+            digits = re.sub(self._mark, "", digits)
+        is_doubtful = is_money and not self._is_told and AMBIGUOUS.fullmatch(digits)
+        if self.plain.fullmatch(digits) and not is_doubtful:
+            return float(digits.replace(",", ".").partition("(")[0])
+        has_marks = re.fullmatch(_DIGITS, cell)
+        raise ValueError(f"is not a plain number: {how_to_mark()}" if has_marks else "is not a number")
 
     def is_missing(self, cell: str) -> bool:
-        if self.missing_numbers:
+        if self.missing_numbers and cell not in self.missing:
             with suppress(ValueError):
-                return cell in self.missing or self.number(cell) in self.missing_numbers
+                return self.number(cell) in self.missing_numbers
         return cell in self.missing
 
     def masked(self, numbers: np.ndarray) -> np.ndarray:
-        if not self.missing_numbers:
-            return numbers
-        return np.where(np.isin(numbers, self.missing_numbers), np.nan, numbers)
+        marks = self.missing_numbers
+        return np.where(np.isin(numbers, marks), np.nan, numbers) if marks else numbers
 
     def write(self, value: object) -> str:
         """A typed value as this source would spell it, so that mixed columns follow the rules for text."""
+        if isinstance(value, timedelta):
+            value = value / timedelta(days=1)
         if isinstance(value, float | np.floating):
-            return str(value).removesuffix(".0").replace(".", self.decimal)
-        return str(value)
+            return "" if math.isnan(value) else str(value).removesuffix(".0").replace(".", self.decimal)
+        return "" if value is None else str(value)
 
     def text(self, cells: Cells) -> Text:
         if isinstance(cells, Text):
             return cells
         values, codes = np.unique(cells, return_inverse=True)
-        if cells.dtype.kind == "M":
-            return Text(np.datetime_as_string(values, unit="auto").tolist(), codes)
-        return Text([self.write(value) for value in values.tolist()], codes)
+        spelt = np.datetime_as_string(values, unit="auto") if cells.dtype.kind == "M" else values
+        return Text([self.write(value) for value in spelt.tolist()], codes)

@@ -1,57 +1,73 @@
 """Dates written as text, as days since 1970-01-01."""
 
 import re
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime
 from functools import lru_cache
+
+from jaxreg.errors import option
 
 _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s?([AP]M|Z|UTC|[-+]\d\d(:?\d\d)?)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAYS = [
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
-    r"(19|20)\d\d[-/](0[1-9]|1[0-2])",
-    r"(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)(\d{4}|\d\d)",
-    rf"\d\d?[- ]{_MONTH}[- ,]+(\d{{4}}|\d\d)",
-    rf"{_MONTH} \d\d?,? \d{{4}}",
-]
-DATE = re.compile(rf"(?P<day>{'|'.join(_DAYS)})([T ,]+(?P<time>{_TIME}))?|{_TIME}", re.IGNORECASE)
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DAY = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d[-/](0[1-9]|1[0-2])|\d{8}(?=T)|"
+    r"\d\d?(?P<mark>[-/.])\d\d?(?P=mark)(\d{4}|\d\d)|"
+    rf"\d\d?[- /]?{_MONTH}[- /,]*(\d{{4}}|\d\d)|{_MONTH}[- ](\d\d?,?[- ])?\d{{4}}"
+)
+_COMPACT_TIME = r"(?<=T)\d{4}(\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?"
+DATE = re.compile(rf"(?P<day>{_DAY})([T ,:]+(?P<time>{_TIME}|{_COMPACT_TIME}))?|{_TIME}", re.IGNORECASE)
+_CLEAR_FORMS = ("%Y %m %d", "%Y %m", "%Y%m%d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%b %Y")
+_ORDERS = {"%d %m %Y": "dmy", "%d %m %y": "dmy", "%m %d %Y": "mdy", "%m %d %y": "mdy", "%y %m %d": "ymd"}
 
 
-class OrderUnknown(Exception):
-    """The cell could be day-first or month-first."""
+def possible_orders(cells: Iterable[str]) -> set[str]:
+    """The orders of day, month and year under which all of a column's cells, such as 01/02/03, are dates."""
+    orders = set(_ORDERS.values())
+    for match in map(DATE.fullmatch, cells):
+        if match and match["mark"]:
+            orders = orders & set(map(_ORDERS.get, _readings(match["day"]))) or orders
+            if len(orders) == 1:
+                break
+    return orders
 
 
-def shows_day_first(cell: str) -> bool | None:
-    """Whether this cell proves that the day comes before the month, or after it."""
-    match = DATE.fullmatch(cell.strip())
-    if not match or not match["first"]:
-        return None
-    if int(match["first"]) > 12 or int(match["second"]) > 12:
-        return int(match["first"]) > 12
-    return True if match["mark"] == "." else None
-
-
-def days(cell: str, day_first: bool | None) -> float:
-    """Raises ValueError for anything but a date. A time without a zone counts as UTC."""
-    match = DATE.fullmatch(cell)
-    if not match or not match["day"]:
-        raise ValueError(cell)
-    if match["first"] and day_first is None:
-        raise OrderUnknown
-    day = _calendar_day(match["day"], day_first if match["first"] else None)
-    time = (match["time"] or "00:00").upper().replace("UTC", "Z").replace(" ", "")
-    if time.endswith("M"):
-        time = f"{datetime.strptime(time, '%I:%M:%S%p' if time.count(':') == 2 else '%I:%M%p'):%T}"
-    moment = datetime.fromisoformat(f"{day}T{'0' * (time[1] == ':')}{time}")
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / timedelta(days=1)
+def days(cell: str, orders: Callable[[], set[str]], date_format: str | None) -> float:
+    """Raises ValueError, with the reason, for anything but a certain date. With no zone, a time is UTC."""
+    if date_format:
+        with suppress(ValueError, re.error):
+            return _since_epoch(datetime.strptime(cell, date_format))
+    match, fault = DATE.fullmatch(cell), "is not a date"
+    readings = _readings(match["day"] or "") if match else {}
+    found = {day: form for form, day in readings.items() if form not in _ORDERS or _ORDERS[form] in orders()}
+    if len(found) > 1:
+        fault = f"could be {' or '.join(map(str, sorted(found)))}"
+    elif match and found:
+        day, form = found.popitem()
+        if "%y" in form and day.year > date.today().year:
+            fault = f"could be in {day.year - 100} or {day.year}"
+        else:
+            with suppress(ValueError):
+                return _since_epoch(datetime.fromisoformat(f"{day}T{_iso_time(match['time'] or '00:00')}"))
+    raise ValueError(f"{fault}: give its form, as in {option('date_format', '%d/%m/%y')}")
 
 
 @lru_cache(maxsize=4096)
-def _calendar_day(text: str, day_first: bool | None) -> str:
-    orders = {True: ["%d %m"], False: ["%m %d"], None: ["%d %b", "%d %B", "%b %d", "%B %d"]}[day_first]
-    patterns = [f"{order} {year}" for order in orders for year in ("%Y", "%y")]
-    for pattern in ["%Y %m %d", "%Y %m", *patterns]:
-        with suppress(ValueError):
-            return datetime.strptime(re.sub(r"[-/., ]+", " ", text), pattern).date().isoformat()
-    raise ValueError(text)
+def _readings(day: str) -> dict[str, date]:
+    parts, found = " ".join(re.findall(r"\d+|(?<![a-z])[a-z]{3}", day.lower())), {}
+    for form in (*_CLEAR_FORMS, *_ORDERS):
+        if not (form.startswith("%m") and "." in day):  # with dots, the month is never first
+            with suppress(ValueError):
+                found[form] = datetime.strptime(parts, form).date()
+    return found
+
+
+def _iso_time(time: str) -> str:
+    time = time.upper().replace("UTC", "Z").replace(" ", "")
+    if time.endswith("M"):
+        return f"{datetime.strptime(time, '%I:%M:%S%p' if time.count(':') == 2 else '%I:%M%p'):%T}"
+    return f"0{time}" if time[1] == ":" else time
+
+
+def _since_epoch(moment: datetime) -> float:
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86400

@@ -1,145 +1,164 @@
-"""Delimited text, plain or compressed.
+"""Delimited text, plain or compressed, parsed a chunk at a time on several cores."""
 
-DuckDB reads large files for as long as they are regular. Python's csv module reads small ones, which
-it finishes before DuckDB has been imported, and takes over at the first thing DuckDB refuses: it can
-pass over what is harmless, and knows the line of what is not.
-"""
-
-import codecs
-import csv
-import importlib
-import io
-import lzma
 import re
-import zlib
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
-from itertools import chain, islice
-from pathlib import Path
+from collections import deque
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from itertools import chain, pairwise
 
-from jaxreg.data.tables.cells import MISSING, Spelling
-from jaxreg.data.tables.layout import Row, RowSource, common_width, take_top
-from jaxreg.data.tables.source import Block, ReadOptions
-from jaxreg.errors import InputError
+import pyarrow as pa
 
-LARGE_BYTES = 2_000_000
-WIDE_COLUMNS = 2000  # DuckDB takes about 70 MB for every thousand
-COMPRESSORS = {b"\x1f\x8b": "gzip", b"BZh9": "bz2", b"\xfd7zXZ": "lzma"}
-SPACES = " "  # as a separator, any run of spaces and tabs
+from jaxreg.data.reading import ReadOptions
+from jaxreg.data.tables import layout
+from jaxreg.data.tables.arrow import from_arrow
+from jaxreg.data.tables.cells import Cells, Spelling
+from jaxreg.data.tables.files import File
+from jaxreg.data.tables.records import SPACES, Dialect, Row
+from jaxreg.data.tables.source import Block, Source
+from jaxreg.data.tables.text import SKIPPED, Chunk, decoded, without
+from jaxreg.errors import InputError, option
+
+TOP_CHARS, CHUNK_CHARS, LONGEST_CELL = 1 << 14, 1 << 21, 1 << 24
+THREADS = min(pa.cpu_count(), 8)
 SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": SPACES, "whitespace": SPACES, "\\s+": SPACES}
-NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?\s*")
+# All of the comments above the table but the last, which may be its header.
+COMMENTS = re.compile(rf"((#(?!N/A|\d).*|{SKIPPED}|)\n)+(?=#(?!N/A|\d).*\n+[^#\n])|")
+TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
-class Delimited(RowSource):
-    def __init__(self, path: Path, label: str, magic: bytes, options: ReadOptions, file_count: int) -> None:
-        self.file_count = file_count  # the files of a glob share the cost of importing DuckDB
-        self.path, self.label, self.size, self.position = path, label, path.stat().st_size, 0
-        self.compressor = next((name for mark, name in COMPRESSORS.items() if magic.startswith(mark)), None)
+class Delimited(Source):
+    _last = Row(0, [], False)
+
+    def __init__(self, file: File, options: ReadOptions) -> None:
+        self.file, self.label, self.options, self.skipped = file, file.label, options, options.skipped
+        top = self._top()
+        header, start = layout.find_header(self.label, top, options)
+        data = [row.cells for row in top[start:]] or [header]
+        # Trailing separators leave columns with neither a name nor a value.
+        width = min(max(map(layout.extent, [header, *data])), len(header or layout.typical(data)[0]))
+        if options.names and not width <= len(options.names) <= max(map(len, data)):
+            raise InputError(f"{option('names')} has {len(options.names)}; {self.label} has {width} columns")
+        names = options.names or header[:width] or [""] * width
+        super().__init__(self.label, names, options, named=bool(header or options.names))
+        if start:
+            below_header = top[start - 1].line + 1 + "".join(top[start - 1].cells).count("\n")
+            self.skipped.append(range(1, below_header if header else top[start].line))
+        self.spelling = Spelling(options, options.decimal or self._find_decimal(top[start:]))
+        self.row_chars = len(names) + sum(map(len, data[-1]))
+        # In a single column an empty line is a missing value, unless every other line is empty.
+        self.keeps_empty_lines = len(names) == 1 and any(b.line == a.line + 1 for a, b in pairwise(top))
+        sample = ((j, cell.strip()) for row in data[:3] for j, cell in enumerate(row))
+        self.worded = {
+            j for j, c in sample if not (self.spelling.plain.fullmatch(c) or c in self.spelling.missing)
+        }
+
+    def lines(self, size: int) -> Iterator[Chunk]:
+        return decoded(self.file, self.options.encoding or "utf-8", size)
+
+    def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Block]:
+        types = {j: pa.float64() if j in numbers and j not in self.worded else TEXT for j in places}
+        size = min(
+            rows * self.row_chars, CHUNK_CHARS + 2000 * len(self.names)
+        )  # each column has a fixed cost
+        parsing: deque[Future[Block]] = deque()
+        last = Chunk("", range(0), 0)
+        with ThreadPoolExecutor(THREADS) as pool:
+            for chunk in self._chunks(size):
+                parsing.append(pool.submit(self._parse, chunk, types))
+                last = chunk if chunk.text.strip(self.dialect.filler) else last
+                if len(parsing) > THREADS:
+                    yield parsing.popleft().result()
+            yield from (block.result() for block in parsing)
+        for line, record in reversed(list(self.dialect.records(last.text, last.lines.start))):
+            if record.strip(self.dialect.filler):
+                (self._last,) = self.dialect.rows(record + "\n", line)
+                break
+
+    def last_row(self) -> tuple[int, Mapping[int, object]]:
+        return self._last.line, dict(enumerate(self._last.cells))
+
+    def _top(self) -> list[Row]:
+        """Settles the dialect, and returns the first rows."""
+        text, first, rows = "", 1, 0
+        for chunk in (without(chunk, self.skipped) for chunk in self.lines(TOP_CHARS)):
+            text, first = text + chunk.text, first if text else chunk.lines.start
+            if (rows := rows + len(re.findall(f"(?m)^(?!# |##|{SKIPPED}).", chunk.text))) >= 20:
+                break
+        comments = COMMENTS.match(text)[0]  # type: ignore[index]
+        text, first = text[len(comments) :], first + comments.count("\n")
+        self.skipped.append(range(1, first))
+        sep = self.options.sep
+        sep = layout.find_separator(text) if sep is None else SEPARATOR_NAMES.get(sep, sep)
+        if len(sep) != 1 or sep in '"\r\n\0':
+            raise InputError(f"{option('sep')} must be one character, 'tab' or 'space', not {sep!r}")
+        self.dialect = Dialect(sep)
+        top = self.dialect.rows(self.dialect.whole_records(text)[0], first)
+        later = (self.dialect.rows(text, lines.start) for text, lines, _ in self._chunks(TOP_CHARS))
+        if not (top := top or next(filter(None, later), [])):
+            raise InputError(f"{self.label} is empty")
+        return top
+
+    def _find_decimal(self, top: list[Row]) -> str:
+        """With semicolons either mark is likely, so the first fraction is sought however far down it is."""
+        if self.dialect.sep != ";":
+            return layout.find_decimal(self.label, [top], must_show=False)
+        marked = (chunk for chunk in self._chunks(TOP_CHARS) if layout.FRACTION.search(chunk.text))
+        later = (self.dialect.rows(text, lines.start) for text, lines, _ in marked)
+        return layout.find_decimal(self.label, chain([top], later), must_show=True)
+
+    def _chunks(self, size: int) -> Iterator[Chunk]:
+        """Whole records: one whose quote is still open waits for the next chunk."""
+        rest, stop = "", 1
+        for text, lines, done in (without(chunk, self.skipped) for chunk in self.lines(size)):
+            first = stop if rest else lines.start
+            whole, rest = self.dialect.whole_records(rest + text)
+            if not rest and whole.endswith("\n\n"):  # Empty lines wait too: at the end they are no rows.
+                whole, rest = (kept := whole.rstrip("\n") + "\n"), whole[len(kept) :]
+            stop = lines.stop - rest.count("\n")
+            if whole:
+                yield Chunk(whole, range(first, stop), done)
+            if len(rest) > LONGEST_CELL:
+                break
+        if rest.strip():
+            advice = f"check {option('sep')}, or {self.options.how_to_skip(stop)}"
+            raise InputError(f"{self.label}, line {stop}: a quote is unclosed or stray; {advice}")
+
+    def _parse(self, chunk: Chunk, types: Mapping[int, pa.DataType]) -> Block:
+        """Most chunks can be parsed as they are, with a row to each line."""
+        with suppress(pa.ArrowInvalid):
+            arrays = self._arrays(chunk.text, types)
+            may_be_empty = all(array.null_count for array in arrays if array.type != TEXT)
+            if len(arrays[0]) == len(chunk.lines) and not (
+                may_be_empty and self.dialect.empty.search("\n" + chunk.text)
+            ):
+                return Block(self._cells(arrays), len(chunk.lines), chunk.done, chunk.lines)
+        if not (records := dict(self._evened(chunk))):
+            return Block([], 0, chunk.done)
+        text = "\n".join(records.values()) + "\n"
         try:
-            self.encoding = codecs.lookup(options.encoding or "utf-8").name
-            io.TextIOWrapper(io.BytesIO(), self.encoding)
-        except LookupError:
-            raise InputError(f"--encoding {options.encoding!r} is not a text encoding") from None
-        if options.sep is None:
-            with closing(self._lines()) as lines:
-                self.sep = _find_separator(list(islice(filter(str.strip, lines), 40)))
-        else:
-            self.sep = SEPARATOR_NAMES.get(options.sep, options.sep)
-        if len(self.sep) != 1 or self.sep in '"\r\n':
-            raise InputError(f"--sep must be one character, 'tab' or 'space', not {options.sep!r}")
-        with closing(self.rows()) as rows:
-            top = take_top(rows)
-        guess = options.decimal or _find_decimal(label, top, self.sep)
-        super().__init__(label, top, Spelling(options.decimal, options.na_values, guess), options.header)
-        self.lines_above = top[self.start][0] - 1 if self.first_rows else 0
-        del self.first_rows[max(20, 5000 // file_count) :]  # or thousands of files would fill memory
+            arrays = self._arrays(text, types)
+        except pa.ArrowInvalid:  # Some cell is no plain number, and the rules for text will say what it is.
+            arrays = self._arrays(text, dict.fromkeys(types, TEXT))
+        empty = [row for row, record in enumerate(records.values()) if not record.strip(self.dialect.filler)]
+        return Block(self._cells(arrays), len(records), chunk.done, list(records), empty)
 
-    def blocks(self, places: Sequence[int], numbers: frozenset[int] = frozenset()) -> Iterator[Block]:
-        rows_before = 0
-        large = self.size * (4 if self.compressor else 1) * min(self.file_count, 8) >= LARGE_BYTES
-        plain = self.encoding in ("utf-8", "utf-8-sig") and self.compressor in (None, "gzip")
-        if large and plain and self.sep != SPACES and self.first_rows and len(self.names) <= WIDE_COLUMNS:
-            from jaxreg.data.tables.scan import Irregular, scan
+    def _evened(self, chunk: Chunk) -> Iterator[tuple[int, str]]:
+        """The records at the table's width, which only separators at the end of a row may alter."""
+        dialect, width = self.dialect, len(self.names)
+        for line, record in dialect.records(chunk.text, chunk.lines.start):
+            if (fields := dialect.width(record)) == width and (record.strip(" ") or self.keeps_empty_lines):
+                yield line, record
+            elif record.strip(" \t"):
+                filled = record.rstrip(dialect.sep + " \t")
+                if filled.strip(dialect.filler) and not dialect.width(filled) <= width <= fields:
+                    raise layout.ragged(self.label, line, fields, width, self.options)
+                yield line, filled + dialect.sep * (width - dialect.width(filled))
 
-            with suppress(Irregular):
-                for block in scan(self, places, numbers):
-                    rows_before += block.rows
-                    yield block
-                return
-        yield from self.text_blocks(places, rows_before)
+    def _arrays(self, text: str, types: Mapping[int, pa.DataType]) -> list[pa.Array]:
+        missing = [pad + word for word in self.spelling.missing for pad in ("", " ")]
+        settings = {"decimal_point": self.spelling.decimal, "null_values": missing}
+        return self.dialect.parse(text, len(self.names), types, **settings)
 
-    def rows(self) -> Generator[Row]:
-        with closing(self._lines()) as lines:
-            reader, line = _split(lines, self.sep), 1
-            try:
-                for row in reader:
-                    if row and (row[0].strip() or any(map(str.strip, row))):
-                        yield line, row
-                    line = reader.line_num + 1
-            except csv.Error as error:
-                advice = "look for an unclosed or stray quote, or check --sep"
-                raise InputError(f"{self.label}, line {line}: {error}; {advice}") from None
-
-    def fraction_read(self, line: int) -> float:
-        return self.position / self.size
-
-    def _lines(self) -> Generator[str]:
-        try:
-            with self.path.open("rb") as raw:
-                stream = importlib.import_module(self.compressor).open(raw) if self.compressor else raw
-                with io.TextIOWrapper(stream, self.encoding) as text:
-                    first = text.readline().removeprefix("\ufeff")
-                    if first.count("\0") > 1:  # UTF-16 without its byte order mark is valid UTF-8
-                        raise UnicodeError
-                    for lines in chain([[first]], iter(lambda: text.readlines(1 << 16), [])):
-                        self.position = raw.tell()
-                        yield from lines
-        except UnicodeError:
-            advice = "name its encoding with --encoding (such as cp1252, gbk or utf-16)"
-            raise InputError(f"{self.label} is not {self.encoding.upper()} text; {advice}") from None
-        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-            raise InputError(f"{self.label} is cut short or damaged: {error}") from None
-
-
-def _split(lines: Iterable[str], sep: str) -> "csv._reader":  # type: ignore[name-defined]
-    if sep == SPACES:
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    else:  # strict parsing, which catches stray quotes, would also refuse spaces after a closing one
-        padding = re.compile(rf'" +(?={re.escape(sep)}|$)')
-        lines = (padding.sub('"', line) if '" ' in line else line for line in lines)
-    return csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=True)
-
-
-def _find_separator(lines: list[str]) -> str:
-    """The separator that gives rows of one length and, after that, the greatest share of numbers."""
-
-    def merit(sep: str) -> tuple[float, ...]:
-        rows: list[list[str]] = []
-        with suppress(csv.Error):
-            rows.extend(_split(lines, sep))
-        if not rows or (width := common_width(rows)) < 2:
-            return (0,)
-        regular = [row for row in rows if len(row) == width]
-        cells = [c for row in regular[len(regular) // 2 :] for c in row[:100] if c.strip() not in MISSING]
-        share = sum(bool(NUMBER.fullmatch(cell)) for cell in cells) / max(len(cells), 1)
-        if sep == SPACES and not share:
-            return (0,)
-        # Text has spaces in it anyway, so they give way to any other separator that yields numbers.
-        doubtful = sep == SPACES and share < 1 and re.search(r"[\t;|]|\D,|,\D", "".join(lines))
-        return (2 if share and not doubtful else 1, len(regular), share)
-
-    best = max(";\t,|" + SPACES, key=merit)
-    return best if merit(best) > (0,) else ","
-
-
-def _find_decimal(label: str, top: list[Row], sep: str) -> str:
-    """The mark that most numbers have, not counting those like 1,234 where it could group thousands."""
-    marked = [cell.strip() for _, row in top for cell in row[:200] if "," in cell or "." in cell]
-    marked = [cell for cell in marked if NUMBER.fullmatch(cell)]
-    clear = [cell for cell in marked if not re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", cell)]
-    if sep == ";" and marked and not clear:
-        advice = "name the decimal mark with --decimal . or --decimal ,"
-        line, row = next((line, row) for line, row in top if marked[0] in map(str.strip, row))
-        where = f"{label}, column {[cell.strip() for cell in row].index(marked[0]) + 1}, line {line}"
-        raise InputError(f"{where}: {marked[0]!r} could be a fraction or thousands; {advice}")
-    return "," if 2 * sum("," in cell for cell in clear) > len(clear) else "."
+    def _cells(self, arrays: list[pa.Array]) -> list[Cells]:
+        return [from_arrow(array, self.spelling) for array in arrays]

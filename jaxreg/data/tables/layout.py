@@ -1,88 +1,137 @@
-"""Where the table is among rows of text: titles, header, data. Delimited files and sheets share this."""
+"""What the first rows of a text file or sheet show: its separator, its decimal mark and its header."""
 
 import re
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
-from itertools import islice
+from collections.abc import Iterable, Sequence
 
-from jaxreg.data.tables.cells import BOOLEANS, QUANTITY, Cells, Spelling, Text
+from jaxreg.data.reading import ReadOptions
+from jaxreg.data.tables.cells import AMBIGUOUS, BOOLEANS, MISSING, QUANTITY, how_to_mark
 from jaxreg.data.tables.dates import DATE
-from jaxreg.data.tables.source import HEAD_ROWS, Block, Source
-from jaxreg.errors import InputError
+from jaxreg.data.tables.records import SPACES, Dialect, Row
+from jaxreg.errors import InputError, listing, option
 
-Row = tuple[int, list[str]]  # its line number and its cells
-TOTALS = ("Total", "TOTAL", "total", "Totals", "Total:", "Grand Total", "Grand total", "Sum", "SUM")
+FRACTION = re.compile(r"[.,](?<!\.\d\d\.)\d++(?!\.\d{4})")  # and not a part of a date
 YEAR = re.compile(r"(19|20)\d\d")
-TEXT_CELLS = 200_000  # a block of Python strings takes about ten times the memory of floats
+_DECIMAL = re.compile(r" *[-+]?\d*[.,]?\d+([eE][-+]?\d+)? *")
 
 
-class RowSource(Source):
-    """A source that is read as rows of text."""
+def find_separator(text: str) -> str:
+    """The separator that gives rows of one length and, after that, the greatest share of numbers."""
 
-    def __init__(self, label: str, top: list[Row], spelling: Spelling, header: bool | None) -> None:
-        if not top:
-            raise InputError(f"{label} is empty")
-        names, self.start = _find_header(label, top, spelling, header)
-        self.first_rows = [row for _, row in top[self.start :]]
-        # Trailing separators leave columns with neither a name nor a value.
-        width = max(map(_extent, [names, *self.first_rows[:HEAD_ROWS]]))
-        width = min(width, len(names) if names else common_width(self.first_rows))
-        super().__init__(label, names[:width] or [""] * width, spelling, named=bool(names))
+    def merit(sep: str) -> tuple[float, ...]:
+        dialect = Dialect(sep)
+        rows = [row.cells for row in dialect.rows(dialect.whole_records(text)[0], 1)]
+        if not rows or (width := len((body := typical(rows))[0])) < 2:
+            return (0,)
+        cells = [cell for row in body for cell in row[:30] if cell.strip() not in MISSING]
+        share = sum(map(_is_value, cells)) / max(len(cells), 1)
+        # A title may have the table's width by chance, so rows of words count as one: the header.
+        valued = [any(map(_is_value, row)) for row in rows if len(row) == width]
+        regular = sum(valued) + (not all(valued)) if share else len(valued)
+        if sep != SPACES or share == 1:
+            return (1 + bool(share), regular, 1, share)
+        # Text has spaces in it anyway, so they give way to any other separator that yields numbers.
+        return (1 if re.search(r"[;|]|\D,|,\D", text) else 2, regular, 0, share) if share else (0,)
 
-    def rows(self) -> Generator[Row]:
-        """Every row that is not wholly empty, from the top of the file."""
-        raise NotImplementedError
-
-    def fraction_read(self, line: int) -> float:
-        raise NotImplementedError
-
-    def head(self, places: Sequence[int]) -> list[Cells]:
-        rows = [row for row in self.first_rows if len(row) >= len(self.names)]
-        return [Text([row[place] for row in rows]) for place in places]
-
-    def blocks(self, places: Sequence[int], numbers: frozenset[int] = frozenset()) -> Iterator[Block]:
-        return self.text_blocks(places, 0)
-
-    def text_blocks(self, places: Sequence[int], rows_before: int) -> Iterator[Block]:
-        width = len(self.names)
-        totals: list[int] = []  # lines of the first and latest rows so labelled; one that repeats is a level
-        with closing(self.rows()) as source:
-            remaining = islice(source, self.start + rows_before, None)
-            while chunk := list(islice(remaining, max(1, TEXT_CELLS // width))):
-                for line, row in chunk:
-                    if len(row) != width and (len(row) < width or _extent(row) > width):
-                        raise _ragged(self.label, line, row, width)
-                    if row[0] in TOTALS:
-                        totals = [*totals[:1], line]
-                lines, rows = zip(*chunk, strict=True)
-                columns = list(zip(*rows, strict=False))
-                yield Block([Text(columns[j]) for j in places], len(rows), self.fraction_read(line), lines)
-        if totals and totals == [line]:
-            raise InputError(f"{self.label}, line {line}: the last row is a total ({row[0]!r}); delete it")
+    seps = [sep for sep in (";", "\t", ",", "|") if sep in text] + [SPACES] * (" " in text or "\t" in text)
+    merits = {sep: merit(sep) for sep in seps}
+    return max((sep for sep in seps if merits[sep] > (0,)), key=merits.__getitem__, default=",")
 
 
-def take_top(rows: Iterator[Row]) -> list[Row]:
-    """Enough rows to judge by; fewer of them when they are wide."""
-    top = list(islice(rows, 20))
-    return top + list(islice(rows, min(HEAD_ROWS, 5000 // len(top[-1][1])) if top else 0))
+def find_decimal(label: str, chunks: Iterable[list[Row]], *, must_show: bool) -> str:
+    """The mark of most numbers in the first chunk that shows one. In 1,234 it could group thousands."""
+    doubt = None
+    for rows in chunks:
+        cells = ((row.line, cell.strip()) for row in rows for cell in row.cells if "," in cell or "." in cell)
+        clear = []
+        for line, cell in cells:
+            if (quantity := QUANTITY.fullmatch(cell)) and FRACTION.search(cell):
+                if _DECIMAL.fullmatch(digits := quantity["digits"]) and not AMBIGUOUS.fullmatch(digits):
+                    clear.append("," in digits)
+                doubt = doubt or f"{label}, line {line}: {cell!r} could be a fraction or thousands"
+            if len(clear) == 100:
+                break
+        if clear:
+            return "," if 2 * sum(clear) > len(clear) else "."
+    if doubt and must_show:
+        raise InputError(f"{doubt}; {how_to_mark()}")
+    return "."
 
 
-def common_width(rows: Sequence[list[str]]) -> int:
-    """The usual number of cells. The later rows decide, since titles come first."""
-    lengths = [len(row) for row in rows]
-    later = lengths[len(rows) // 2 :]
-    return max(sorted(set(later)), key=lambda length: (later.count(length), lengths.count(length)))
+def typical(rows: Sequence[list[str]]) -> list[list[str]]:
+    """Some rows of data: they hold a value, come after any titles, and have the usual width."""
+    valued = [row for row in rows if any(map(_is_value, row))] or rows
+    lengths, later = [len(row) for row in rows], valued[len(valued) // 2 :]
+    later_lengths = [len(row) for row in later]
+    width = max(sorted(set(later_lengths)), key=lambda n: (later_lengths.count(n), lengths.count(n)))
+    return [row for row in later if len(row) == width][:10]
 
 
-def _extent(row: list[str]) -> int:
+def extent(row: Sequence[str]) -> int:
     return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)
 
 
-def _ragged(label: str, line: int, row: list[str], width: int) -> InputError:
-    return InputError(
-        f"{label}, line {line}: {len(row)} fields where the table has {width}, starting {row[0][:40]!r}; "
-        "mend the row, or check --sep and --header/--no-header"
+def ragged(where: str, line: int, fields: int, width: int, options: ReadOptions) -> InputError:
+    advice = (
+        f"{options.how_to_skip(line)}, or check {option('sep')}, {option('header')} and {option('names')}"
     )
+    return InputError(f"{where}, line {line}: {fields} fields where the table has {width}; {advice}")
+
+
+def find_header(label: str, top: list[Row], options: ReadOptions) -> tuple[list[str], int]:
+    """The column names (none if there is no header), and the index of the first row of data."""
+    body = typical([row.cells for row in top])
+    full, width, missing = len(body[0]), max(map(extent, body)), {*MISSING, *options.na_values}
+    rows = [cells[1:] if cells[0] == "#" and len(cells) > full else cells for _, cells, _ in top]  # "# x y"
+
+    def is_word(cell: str) -> bool:
+        return cell.strip() not in missing and not _is_value(cell)
+
+    # A header shows as words above columns of numbers or dates.
+    measured = [j for j in range(width) if sum(1 if _is_value(r[j]) else -is_word(r[j]) for r in body) > 0]
+
+    def fits(row: list[str]) -> bool:
+        return len(row) >= width and extent(row) <= full
+
+    def is_data(row: list[str]) -> bool:
+        cells = [row[j] for j in measured] if fits(row) and not row[0].startswith("# ") else []
+        return any(map(str.strip, cells)) and not any(map(is_word, cells))
+
+    def is_title(row: list[str]) -> bool:
+        return not fits(row) and not _is_value(row[0]) and (extent(row) == 1 or row[0].startswith("#"))
+
+    def likeness(index: int) -> tuple[bool, bool, int]:
+        return (
+            not top[index].cells[0].startswith(("# ", "##")),
+            fits(rows[index]),
+            sum(map(is_word, rows[index])),
+        )
+
+    start = next((i for i, row in enumerate(rows) if not is_title(row)), 0)
+    if options.header is False:
+        return [], start
+    above = range(start, next((i for i, row in enumerate(rows) if is_data(row)), min(len(rows), start + 20)))
+    place = max(above, default=start, key=likeness)
+    line, names = top[place].line, [re.sub(r"^# +(?=\S)", "", rows[place][0]), *rows[place][1:]]
+    if not fits(names):
+        if options.names and not any(map(_is_value, names)):
+            return list(options.names), place + 1
+        if len(names) != full - 1 or any(map(_is_value, names)) or not _has_row_names(top[place + 1 :]):
+            raise ragged(label, line, len(names), full, options)
+        return ["", *names], place + 1  # R gives its column of row names no name
+    words = sum(is_word(names[j]) for j in measured)
+    values = {j: names[j].strip() for j in measured if _is_value(names[j])}
+    odd = _are_labels(values, [row for row in rows[place + 1 :] if len(row) == full], len(measured))
+    if options.header or not (measured or options.names) or words > len(values) or (words and odd):
+        return names, place + 1
+    if words or place > start or (odd and not options.names):
+        advice = f"pass {option('header', True)} or {option('header', False)}"
+        raise InputError(f"{label}, line {line}: {listing(names, 6)} could be names or data; {advice}")
+    if start == 1 and full == 2 and all(cell.strip("-").isdigit() for row in body for cell in row):
+        advice = (
+            f"pass {option('header', False)} if it is a title, or {option('sep', ';')} if 1,5 is one number"
+        )
+        raise InputError(f"{label}: {rows[0][0]!r} stands above two columns; {advice}")
+    return [], start
 
 
 def _is_value(cell: str) -> bool:
@@ -90,72 +139,30 @@ def _is_value(cell: str) -> bool:
     return bool(QUANTITY.fullmatch(cell) or DATE.fullmatch(cell)) or cell.lower() in BOOLEANS
 
 
-def _find_header(
-    label: str, top: list[Row], spelling: Spelling, header: bool | None
-) -> tuple[list[str], int]:
-    """The column names (none if there is no header) and the index of the first row of data."""
-    rows = [row for _, row in top]
-    full = common_width(rows)
-    rows = [
-        row[1:] if row[0] == "#" and len(row) == full + 1 else row for row in rows
-    ]  # "# x y", as NumPy writes
-    body = [row for row in rows[len(rows) // 2 :] if len(row) == full][:10]
-    width = max(map(_extent, body))
-
-    def is_word(cell: str) -> bool:
-        return cell.strip() not in spelling.missing and not _is_value(cell)
-
-    # A header shows as words above columns of numbers or dates.
-    measured = [j for j in range(width) if sum(_is_value(r[j]) - is_word(r[j]) for r in body) > 0]
-
-    def fits(row: list[str]) -> bool:
-        return len(row) >= width and _extent(row) <= full
-
-    def is_data(row: list[str]) -> bool:
-        cells = [row[j] for j in measured] if fits(row) else []
-        return any(map(str.strip, cells)) and not any(map(is_word, cells))
-
-    def is_title(row: list[str]) -> bool:
-        return not fits(row) and not _is_value(row[0]) and (_extent(row) == 1 or row[0].startswith("#"))
-
-    start = next((i for i, row in enumerate(rows) if not is_title(row)), 0)
-    if header is False:
-        return [], start
-    above = range(start, next((i for i, row in enumerate(rows) if is_data(row)), min(len(rows), 20)))
-    place = max(above, default=start, key=lambda i: (fits(rows[i]), sum(map(is_word, rows[i]))))
-    line, names = top[place][0], rows[place]
-    if not fits(names):
-        labels = [row[0] for row in rows[place + 1 :]]
-        counted = labels == [str(number + 1) for number in range(len(labels))]
-        row_names = counted or (0 not in measured and len(set(labels)) == len(labels))
-        if len(names) != full - 1 or not row_names or any(map(_is_value, names)):
-            raise _ragged(label, line, names, full)
-        return ["", *names], place + 1  # R gives its column of row names no name
-    words = sum(is_word(names[j]) for j in measured)
-    values = {j: names[j].strip() for j in measured if _is_value(names[j])}
-    numbered = _numbers_columns(values, body, partly=len(values) < len(measured))
-    if header or not measured or words > len(values) or (words and numbered):
-        return [re.sub(r"^# +(?=\S)", "", names[0]), *names[1:]], place + 1
-    if words or numbered or place > start:
-        shown = ", ".join(map(repr, names[:6]))
-        raise InputError(
-            f"{label}, line {line}: {shown} could be names or data; pass --header or --no-header"
-        )
-    if start == 1 and full == 2 and all(cell.strip("-").isdigit() for row in body for cell in row):
-        advice = "pass --no-header if it is a title, or --sep ';' if rows such as 1,5 hold one number"
-        raise InputError(f"{label}: {rows[0][0]!r} stands above two columns; {advice}")
-    return [], start
+def _has_row_names(rows: list[Row]) -> bool:
+    """Whether the first cells are distinct, and are quoted, are words, or count the rows."""
+    marks = (
+        row.starts_quoted or not _is_value(row.cells[0]) or row.cells[0] == str(n)
+        for n, row in enumerate(rows, 1)
+    )
+    return all(marks) and len({row.cells[0] for row in rows}) == len(rows)
 
 
-def _numbers_columns(first: dict[int, str], body: list[list[str]], *, partly: bool) -> bool:
-    """Whether the first row's numbers read 0, 1, 2, … or a run of years, above numbers of another sort."""
-    labels, below = list(first.values()), [row[j].strip() for row in body for j in first]
-    if len(labels) < 2:
+def _are_labels(first: dict[int, str], below: list[list[str]], measured: int) -> bool:
+    """Whether the numbers in the first row are of another sort than those below: 0, 1, 2, …; years; far off."""
+    labels, cells = list(first.values()), (row[j].strip() for row in below[:10] for j in first)
+    if len(labels) < 2 or not below:
         return False
     if labels == [str(number) for number in range(len(labels))]:
-        return partly or not any(map(str.isdigit, below))
-    return (
-        labels == sorted(set(labels))
-        and all(map(YEAR.fullmatch, labels))
-        and not any(map(YEAR.fullmatch, below))
-    )
+        return len(labels) < measured or not any(map(str.isdigit, cells))
+    if labels == sorted(set(labels)) and all(map(YEAR.fullmatch, labels)):
+        return not any(map(YEAR.fullmatch, cells))
+    return 2 * sum(_is_far(first[j], [row[j] for row in below[:50]]) for j in first) > len(first)
+
+
+def _is_far(label: str, cells: list[str]) -> bool:
+    """Several times their range away, and more so when they are few."""
+    numbers = [float(cell.replace(",", ".")) for cell in (label, *cells) if _DECIMAL.fullmatch(cell)]
+    if not _DECIMAL.fullmatch(label) or len(numbers) < 3:
+        return False
+    return max(numbers) - min(numbers) > (3 + 30 / len(cells)) * (max(numbers[1:]) - min(numbers[1:]))

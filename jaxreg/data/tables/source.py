@@ -1,31 +1,20 @@
-"""What every format has in common: options, column names, and blocks of cells not yet interpreted."""
+"""What every format has in common: column names, and blocks of cells not yet interpreted."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count, filterfalse
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from jaxreg.data.reading import ReadOptions
 from jaxreg.data.tables.cells import Cells, Spelling, tidy
+from jaxreg.errors import InputError, option
 
 BLOCK_CELLS = 1_500_000  # 12 MB of float64
-HEAD_ROWS = 500
-# What pandas writes in place of a name, in text files and in Parquet.
-PLACEHOLDER = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """Settings for what a file leaves ambiguous. None means judge from the file."""
-
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    na_values: tuple[str, ...] = ()
-    sheet: str | int | None = None
-    header: bool | None = None
+PLACEHOLDER = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")  # what pandas writes for no name
 
 
 @dataclass(frozen=True)
@@ -35,22 +24,30 @@ class Column:
     name: str
     kind: Literal["number", "date", "category"] = "number"
     levels: tuple[str, ...] = ()
+    unit: str = ""  # what each cell has beside its number
+
+    @property
+    def is_plain(self) -> bool:
+        return self.kind == "number" and not self.unit
 
 
 class Block(NamedTuple):
     columns: list[Cells]
     rows: int
     done: float  # the fraction of the source read so far
-    lines: Sequence[int] = ()  # where each row is in its file, if that is known
+    lines: Sequence[int] = ()  # where each row is in its file, if that has lines
+    empty: Sequence[int] = ()  # the rows that are nothing but separators
 
 
 class Source:
-    """One file or DataFrame."""
+    """One file, DataFrame or stream."""
 
-    categorical: frozenset[int] = frozenset()  # columns declared as categories, even if they hold numbers
+    categorical: Mapping[int, bool] = {}  # declared categories, and whether their order is declared too
+    index: Collection[int] = ()  # columns that are used only if asked for
+    appended: Mapping[int, str] = {}  # the columns that folder names add, with their one value
 
-    def __init__(self, label: str, header: Sequence[str], spelling: Spelling, *, named: bool) -> None:
-        self.label, self.spelling, self.named = label, spelling, named
+    def __init__(self, label: str, header: Sequence[str], options: ReadOptions, *, named: bool) -> None:
+        self.label, self.options, self.spelling, self.named = label, options, Spelling(options), named
         prefix = "column " if named else "x"
         self.names = _tell_apart([tidy(name) or f"{prefix}{place + 1}" for place, name in enumerate(header)])
         self.nameless = {j for j, name in enumerate(header) if named and PLACEHOLDER.fullmatch(name.strip())}
@@ -60,34 +57,39 @@ class Source:
 
     def find(self, name: str) -> int | None:
         """The position of the column with that name, else of the only one that differs just in case."""
-        name = tidy(name)
-        return self._exact.get(name, self._loose.get(name.casefold()))
+        return self._exact.get(tidy(name), self._loose.get(tidy(name).casefold()))
 
-    def blocks(self, places: Sequence[int], numbers: frozenset[int] = frozenset()) -> Iterator[Block]:
-        """The columns at `places`. Those also in `numbers` may come already parsed."""
+    def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Block]:
+        """The columns at `places`, about `rows` at a time. Those in `numbers` may come already parsed."""
         raise NotImplementedError
 
-    def head(self, places: Sequence[int]) -> list[Cells]:
-        """The first rows of the columns at `places`."""
+    def last_row(self) -> tuple[int, Mapping[int, object]]:
+        """After a pass: the line of the last row (0 if there are no lines), and its cells that hold text."""
         raise NotImplementedError
 
     def views(self, groups: Sequence[Sequence[int]]) -> tuple[np.ndarray, ...] | None:
         """Each group of columns as a float64 matrix, if that takes no copy."""
         return None
 
+    def head(self, places: Sequence[int]) -> list[Cells]:
+        """Enough of the first rows to judge by; fewer of them when they are wide."""
+        blocks = self.blocks(places, min(500, 20 + 5000 // len(self.names)), set(places))
+        return next((block.columns for block in blocks if block.rows), [np.empty(0)] * len(places))
 
-def rows_per_block(columns: float) -> int:
-    return max(1, int(BLOCK_CELLS / max(columns, 5)))
+
+def refuse_line_options(label: str, options: ReadOptions) -> None:
+    if options.names or options.skip_lines:
+        raise InputError(f"{option('names')} and {option('skip_lines')} are for text and sheets, not {label}")
+
+
+def rows_per_block(numbers: int, texts: int = 0) -> int:
+    return max(1, BLOCK_CELLS // max(numbers + 20 * texts, 5))  # text may become a Python string a cell
 
 
 def _tell_apart(names: list[str]) -> tuple[str, ...]:
     """Number every repeat, the first too, so that the bare name picks none of them by accident."""
-    counts, taken = Counter(names), set(names)
-    for place, name in enumerate(names):
-        if counts[name] > 1:
-            number = 1
-            while f"{name}_{number}" in taken:
-                number += 1
-            names[place] = f"{name}_{number}"
-            taken.add(names[place])
-    return tuple(names)
+    counts = Counter(names)
+    numbered = {name: map(f"{name}_".__add__, map(str, count(1))) for name in counts}
+    return tuple(
+        name if counts[name] == 1 else next(filterfalse(counts.get, numbered[name])) for name in names
+    )

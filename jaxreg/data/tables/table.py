@@ -1,7 +1,8 @@
 """One or more sources as a single table, their columns matched by name."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,10 @@ import numpy as np
 from jaxreg.data.tables import kinds
 from jaxreg.data.tables.convert import Converter
 from jaxreg.data.tables.source import Column, Source, rows_per_block
-from jaxreg.errors import InputError
+from jaxreg.errors import InputError, listing, option
+
+TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|合计|总计", re.IGNORECASE)
+Matrices = tuple[np.ndarray, ...]
 
 
 class Table:
@@ -17,91 +21,98 @@ class Table:
 
     def __init__(self, sources: Sequence[Source], share: Sequence[Source], paths: tuple[Path, ...]) -> None:
         self._sources, self._share, self._first = sources, share, sources[0]
-        self.paths = paths
-        self.named = self._first.named
-        self.names = self._first.names
-        for source in sources[1:]:
+        self.paths, self.named = paths, self._first.named
+        self.names: tuple[str, ...] = ()
+        for source in sources:
             # A column that only later files have is listed, so that it cannot be passed over unremarked.
-            self.names += tuple(n for n in source.names if self.find(n) is None)
+            own = (name for place, name in enumerate(source.names) if place not in source.index)
+            self.names += tuple(name for name in own if source is self._first or self.find(name) is None)
             if source.named != self.named:
-                raise InputError(
-                    f"only one of {self._first.label} and {source.label} seems to have a header; "
-                    "pass --header or --no-header"
-                )
+                advice = f"pass {option('header', True)} or {option('header', False)}"
+                raise InputError(f"only one of {self._first.label} and {source.label} has a header; {advice}")
         if not self.names:
             raise InputError(f"{self._first.label} has no columns")
 
     def find(self, name: str) -> str | None:
         """The exact name, else the only one that matches but for case and surrounding spaces."""
-        for source in self._sources:
-            if (place := source.find(name)) is not None and (
-                source is self._first or source.names[place] in self.names
-            ):
-                return source.names[place]
-        return None
+        if (place := self._first.find(name)) is not None:
+            return self._first.names[place]
+        return name if name in self.names else None
 
-    def last_column(self) -> str:
+    def last_column(self, besides: Collection[str] = ()) -> str:
         """The default target. Columns with neither a name nor values do not count."""
         first = self._first
-        for place in range(len(first.names) - 1, 0, -1):
-            name = first.names[place]
-            if place not in first.nameless or self._survey([name], 0)[name]:
+        for place, name in reversed(list(enumerate(first.names))):
+            is_own = not (name in besides or place in first.index or place in first.appended)
+            if is_own and (place not in first.nameless or self._survey([name], 0)[name]):
                 return name
-        return first.names[0]
+        return self.names[0]
 
     def choose(self, names: Sequence[str], *, asked: bool) -> tuple[tuple[Column, ...], dict[str, str]]:
         """How each column is used, and why the others are left out.
 
         `asked` says that the user named these columns: dates count, and one that is of no use is an error.
         """
-        first, spelling = self._first, self._first.spelling
-        places = self._locate(names)[first]
+        first, places = self._first, self._locate(names)[self._first]
         verdicts: dict[str, Column | str | None] = {}
-        for place, head in zip(places, first.head(places), strict=True):
-            name = first.names[place]
-            if (
-                not asked
-                and place in first.nameless
-                and kinds.is_row_index(head, spelling, leftmost=not place)
-            ):
-                verdicts[name] = "an unnamed row index"
-            else:
-                verdicts[name] = (
-                    None if place in first.categorical else kinds.evident_kind(name, head, spelling)
-                )
+        declared: dict[str, Sequence[str]] = {}
+        for place, head in zip(places, first.head(places) if places else (), strict=True):
+            name, is_index = first.names[place], not asked and kinds.is_row_index(head, first, place)
+            verdicts[name] = "an unnamed row index" if is_index else kinds.evident_kind(head, first, place)
+            if place in first.categorical:
+                declared[name] = first.spelling.text(head).values if first.categorical[place] else ()
         undecided = [name for name, verdict in verdicts.items() if verdict is None]
         for name, found in self._survey(undecided, kinds.MAX_LEVELS).items():
-            verdicts[name] = kinds.judge(
-                name, found, asked=asked, declared=first.find(name) in first.categorical
-            )
+            verdicts[name] = kinds.judge(name, found, declared.get(name), asked=asked)
 
         used, left_out = [], {}
-        for name in (first.names[place] for place in places):
-            verdict = verdicts[name]
+        for name, verdict in verdicts.items():
             if isinstance(verdict, Column) and (asked or verdict.kind != "date"):
                 used.append(verdict)
             elif not asked:
                 left_out[name] = verdict if isinstance(verdict, str) else "dates"
-            elif not any(next(source.blocks([]), None) for source in self._sources):
+            elif not any(block.rows for source in self._sources for block in source.blocks([0], 1)):
                 raise InputError(f"{first.label} has no rows")
             else:
                 raise InputError(f"{first.label}: column {name!r} cannot be used, as it is {verdict}")
         return tuple(used), left_out
 
     def read(
-        self, groups: Sequence[Sequence[Column]], progress: Callable[[float], None] | None = None
-    ) -> Iterator[tuple[np.ndarray, ...]]:
+        self,
+        groups: Sequence[Sequence[Column]],
+        progress: Callable[[float], None] | None = None,
+        *,
+        keep_empty: bool = False,
+    ) -> Iterator[Matrices]:
         """Batches in row order: for each group a float64 matrix, rows × columns, with NaN for missing."""
         columns = [column for group in groups for column in group]
         located = self._locate([column.name for column in columns])
-        report = progress or (lambda done: None)
+        report, waiting, rows = progress or (lambda done: None), [], 0
         for index, source in enumerate(self._share):
             places = iter(located[source])
             converters = [[Converter(source, next(places), column) for column in group] for group in groups]
-            for batch, done in _read_source(source, converters):
-                yield batch
-                report((index + min(done, 1)) / len(self._share))
+            for part, done in _read_source(source, converters, keep_empty):
+                # Chunks and files may be small, and each batch has a fixed cost.
+                waiting, rows = [*waiting, part], rows + len(part[0])
+                if rows >= 0.8 * rows_per_block(len(columns)):
+                    yield _joined(waiting)
+                    waiting, rows = [], 0
+                    report((index + min(done, 1)) / len(self._share))
+        if rows:
+            yield _joined(waiting)
         report(1.0)
+
+    def refuse_footers(self) -> None:
+        """After a pass. A last row that is labelled as a total, or is a lone note, is no observation."""
+        for source in self._share:
+            line, cells = source.last_row()
+            filled = {j: cell.strip() for j, cell in cells.items() if isinstance(cell, str) and cell.strip()}
+            for place, cell in filled.items():
+                is_note = line and len(filled) == 1 < len(source.names) and re.search(r"[^\W\d]:? ", cell)
+                if (TOTAL.fullmatch(cell) or is_note) and (place < 0 or _count(source, place, cell) == 1):
+                    where = f"{source.label}, line {line}" if line else source.label
+                    mend = source.options.how_to_skip(line) if line else "drop the row"
+                    raise InputError(f"{where}: the last row is a total or a note ({cell[:80]!r}); {mend}")
 
     def _locate(self, names: Sequence[str]) -> dict[Source, list[int]]:
         """Where each source keeps these columns. All are checked, so that every process fails alike."""
@@ -109,8 +120,7 @@ class Table:
         for source, places in located.items():
             for name in names:
                 if (place := source.find(name)) is None:
-                    known = ", ".join(map(repr, source.names[:12])) + ", …" * (len(source.names) > 12)
-                    raise InputError(f"{source.label} has no column {name!r}; it has {known}")
+                    raise InputError(f"{source.label} has no column {name!r}; it has {listing(source.names)}")
                 places.append(place)
         return located
 
@@ -118,46 +128,42 @@ class Table:
         """Count each column's values over all the sources, until it has over `limit` distinct ones."""
         found: dict[str, Counter[str]] = {name: Counter() for name in names}
         for source, places in self._locate(names).items() if names else ():
-            for block in source.blocks(places):
-                for counts, cells in zip(found.values(), block.columns, strict=True):
-                    counts.update(kinds.tally(cells, source.spelling))
-                unsettled = [name for name in names if len(found[name]) <= limit]
-                if len(unsettled) < len(
-                    names
-                ):  # starting again is quicker than reading on through identifiers
+            for block in source.blocks(places, rows_per_block(0, len(places))):
+                for counts, cells, place in zip(found.values(), block.columns, places, strict=False):
+                    counts.update(kinds.tally(cells, source, place))
+                # Starting again is quicker than reading on through identifiers.
+                if len(unsettled := [name for name in names if len(found[name]) <= limit]) < len(names):
                     return found | self._survey(unsettled, limit)
         return found
 
 
 def _read_source(
-    source: Source, groups: list[list[Converter]]
-) -> Iterator[tuple[tuple[np.ndarray, ...], float]]:
-    converters = [converter for group in groups for converter in group]
-    places = sorted({converter.place for converter in converters})
-    text = {converter.place for converter in converters if converter.column.kind != "number"}
-    if not text and (views := source.views([[converter.place for converter in group] for group in groups])):
-        if len(views[0]):
-            yield views, 1.0
+    source: Source, groups: list[list[Converter]], keep_empty: bool
+) -> Iterator[tuple[Matrices, float]]:
+    places = sorted({converter.place for group in groups for converter in group})
+    texts = {converter.place for group in groups for converter in group if not converter.column.is_plain}
+    if not texts and (views := source.views([[converter.place for converter in group] for group in groups])):
+        yield views, 1.0
         return
-    # Parsers deliver small blocks. They are joined in the one copy that makes the matrices.
-    parts: dict[Converter, list[np.ndarray]] = {converter: [] for converter in converters}
-    rows_sent = rows_read = 0
+    rows_before = 0
+    for block in source.blocks(places, rows_per_block(len(places), len(texts)), set(places) - texts):
+        cells = dict(zip(places, block.columns, strict=False))
+        matrices = tuple(np.empty((block.rows, len(group)), order="F") for group in groups)
+        for matrix, group in zip(matrices, groups, strict=True) if block.rows else ():
+            for target, convert in zip(matrix.T, group, strict=True):
+                target[:] = convert(cells[convert.place], block, rows_before)
+        rows_before += block.rows
+        if block.empty and not keep_empty:
+            matrices = tuple(np.delete(matrix, block.empty, axis=0) for matrix in matrices)
+        yield matrices, block.done
 
-    def batch() -> tuple[np.ndarray, ...]:
-        matrices = tuple(np.empty((rows_read - rows_sent, len(group)), order="F") for group in groups)
-        for matrix, group in zip(matrices, groups, strict=True):
-            for target, converter in zip(matrix.T, group, strict=True):
-                np.concatenate(parts[converter], out=target)
-                parts[converter].clear()
-        return matrices
 
-    for block in source.blocks(places, frozenset(places) - text):
-        cells = dict(zip(places, block.columns, strict=True))
-        for convert in converters:
-            parts[convert].append(convert(cells[convert.place], block, rows_read))
-        rows_read += block.rows
-        if rows_read - rows_sent >= 0.8 * rows_per_block(len(converters)):
-            yield batch(), block.done
-            rows_sent = rows_read
-    if rows_read > rows_sent:
-        yield batch(), 1.0
+def _joined(parts: list[Matrices]) -> Matrices:
+    return parts[0] if len(parts) == 1 else tuple(np.concatenate(each) for each in zip(*parts, strict=True))
+
+
+def _count(source: Source, place: int, cell: str) -> int:
+    texts = (
+        source.spelling.text(b.columns[0]) for b in source.blocks([place], rows_per_block(0, 1)) if b.rows
+    )
+    return sum(np.array([value.strip() == cell for value in values])[codes].sum() for values, codes in texts)

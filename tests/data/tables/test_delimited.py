@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-pytestmark = pytest.mark.usefixtures("parser")
+pytestmark = pytest.mark.usefixtures("chunks")
 
 CLEAN = "size,rooms,price\n1200.5,3,250\n980,2,199.25\n1500,4,320\n"
 BODY = CLEAN.split("\n", 1)[1]
@@ -51,6 +51,15 @@ SAME = {
     "decimal commas and tabs": CLEAN.replace(",", "\t").replace(".", ","),
     "decimal commas and spaces": CLEAN.replace(",", " ").replace(".", ","),
     "quoted decimal commas": CLEAN.replace("1200.5", '"1200,5"').replace("199.25", '"199,25"'),
+    "forty comments": "# site: north, south, east\n" * 40 + CLEAN,
+    "comments with quotes": '# a,"b\n#\n\n# 1,2,3\n' + CLEAN,
+    "comments and a commented header": "# a b c\n" * 40 + "# " + CLEAN.replace(",", " "),
+    "more comments than the first chunk holds": "# made by the instrument\n" * 2000 + CLEAN,
+    "forty titles": "A line of prose.\n" * 40 + CLEAN,
+    "tabs in some rows": CLEAN.replace(",", " ", 4).replace(",", "\t"),
+    "tabs below spaces": CLEAN.replace(",", " ", 2).replace(",", "\t"),
+    "a tab in each row": "size rooms\tprice\n1200.5 3\t250\n980\t2 199.25\n1500\t\t4\t320\n",
+    "tabs under a title of three words": "Sales in March\n" + CLEAN.replace(",", "\t"),
     "gzip": gzip.compress(CLEAN.encode()),
     "bzip2": bz2.compress(CLEAN.encode()),
     "xz": lzma.compress(CLEAN.encode()),
@@ -88,6 +97,12 @@ def test_no_header(text, write, load):
         ("k x y\na 1,5 2,5\nb 3,5 4,5\n", ["k", "x", "y"], [[0, 1.5, 2.5], [1, 3.5, 4.5]]),
         ('"x" "y"\n"1" 5 6\n"2" 7 8\n', ["x", "y"], [[5, 6], [7, 8]]),
         (",x1,x2\n0,5,6\n1,7,8\n", ["x1", "x2"], [[5, 6], [7, 8]]),
+        ('"x" "y"\n"24" 5 6\n"25" 7 8\n"33" 9 9\n', ["x", "y"], [[5, 6], [7, 8], [9, 9]]),
+        ('"x","y"\n"24",5,6\n"25",7,8\n"33",9,9\n', ["x", "y"], [[5, 6], [7, 8], [9, 9]]),
+        ("k x y\na 1 2\nb\t3\t4\na\t5 6\n", ["k", "x", "y"], [[0, 1, 2], [1, 3, 4], [0, 5, 6]]),
+        ("#,y\n1,2\n3,4\n", ["#", "y"], [[1, 2], [3, 4]]),
+        ("#N/A,2\n#N/A,3\n1,4\n2,5\n", ["x1", "x2"], [[np.nan, 2], [np.nan, 3], [1, 4], [2, 5]]),
+        ('k,y\n5" nail,1\n"a\nb",2\n5" nail,3\n', ["k", "y"], [[0, 1], [1, 2], [0, 3]]),
         ("a,a,b\n1,2,3\n", ["a_1", "a_2", "b"], [[1, 2, 3]]),
     ],
 )
@@ -97,7 +112,7 @@ def test_small_layouts(text, names, values, write, load):
     assert_array_equal(result.values, values)
 
 
-@pytest.mark.parametrize("first", ["0,1,2", ",0,1", "2019,2020,2021", "1,oops,3"])
+@pytest.mark.parametrize("first", ["0,1,2", ",0,1", "2019,2020,2021", "400,500,600", "1,oops,3"])
 def test_a_doubtful_first_row_needs_the_option(first, write, load, refusal):
     path = write(f"{first}\n1.5,2.5,3.5\n4.5,5.5,6.5\n")
     assert "--header or --no-header" in refusal(path)
@@ -159,19 +174,24 @@ def test_thousands_marks_need_the_decimal_mark(text, decimal, values, write, loa
     ("text", "options", "cause"),
     [
         ("", {}, "is empty"),
-        ("x,y\n", {"names": ["y"]}, "no rows"),
+        ("x,y\n", {"asked": ["y"]}, "no rows"),
         ("x,y\n1,2,3\n4,5,6\n", {}, "line 1: 2 fields"),
         ("1,2\n" + BODY, {}, "line 1: 2 fields"),
-        ("x,y\n12 kg,5 m\n13 kg,6 m\n", {}, "column 'x', row 1 (line 2): '12 kg'"),
+        ("x,y\n12 kg,5\n13 kg,6\n9 lb,7\n", {}, "column 'x', row 3 (line 4): '9 lb'"),
         ("x\n1,5\n2,5\n", {}, "--sep"),
         ("x,y\n1,2\n# note\n3,4\n", {}, "line 3: 1 fields"),
         ("10m,20m\n1,2\n3,4\n", {}, "--header"),
         ("size,price\nm2,EUR\n1,2\n3,4\n", {}, "'m2' is not a number"),
+        (CLEAN, {"skip_lines": "0"}, "--skip-lines"),
+        (CLEAN, {"skip_lines": "5-2"}, "--skip-lines"),
+        (CLEAN, {"skip_lines": "1-"}, "is empty"),
+        (CLEAN, {"names": ["a", "b"]}, "3 columns"),
+        (CLEAN, {"header": 0}, "True or False"),
         (CLEAN, {"sep": "::"}, "--sep"),
         (CLEAN, {"decimal": ";"}, "--decimal"),
         (CLEAN, {"encoding": "klingon"}, "--encoding"),
         (CLEAN, {"encoding": "hex"}, "--encoding"),
-        (CLEAN, {"names": ["age"]}, "no column 'age'"),
+        (CLEAN, {"asked": ["age"]}, "no column 'age'"),
     ],
 )
 def test_refusals_name_the_cause(text, options, cause, write, refusal):
@@ -180,6 +200,7 @@ def test_refusals_name_the_cause(text, options, cause, write, refusal):
 
 def test_separator_option(write, load):
     assert_array_equal(load(write(CLEAN.replace(",", ":")), sep=":").values, VALUES)
+    assert_array_equal(load(write(CLEAN.replace(",", "；")), sep="；").values, VALUES)
     assert_array_equal(load(write("1,5\n2,5\n"), sep="\\t").values, [[1.5], [2.5]])
 
 

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from jaxreg.data.tables import Column, ReadOptions, delimited, open_table
+from jaxreg.data.tables import Column, ReadOptions, open_table
 
 
 def test_float_frame_is_not_copied():
@@ -44,8 +44,8 @@ def test_frame_dtypes(load):
         }
     )
     result = load(frame, [str(label) for label in frame], na_values=("-99.9",))
-    assert result.columns[4] == Column("grade", "category", ("10", "2"))
-    expected = [[1, 1, 1, 0.1, 0, 1.5, 1, 4, 1.5, 0.5], [np.nan] * 10, [3, 0, 2.5, 2, 1, 0, 2, 5, 2, 2]]
+    assert result.columns[4] == Column("grade", "category", ("2", "10"))
+    expected = [[1, 1, 1, 0.1, 1, 1.5, 1, 4, 1.5, 0.5], [np.nan] * 10, [3, 0, 2.5, 2, 0, 0, 2, 5, 2, 2]]
     assert_array_equal(result.values, expected)
 
 
@@ -79,7 +79,7 @@ def test_parquet_index_and_damage(tmp_path, write, load, refusal):
     pd.DataFrame({"x": [1, 2, 3], "y": [4, 5, 6]}, index=[9, 2, 4]).to_parquet(tmp_path / "t.parquet")
     result = load(tmp_path / "t.parquet")
     assert (result.names, result.table.last_column()) == (["x", "y"], "y")
-    assert "cannot be read as Parquet" in refusal(write((tmp_path / "t.parquet").read_bytes()[:-20]))
+    assert "cannot be read" in refusal(write((tmp_path / "t.parquet").read_bytes()[:-20]))
 
 
 def test_sheets(tmp_path, write, load, refusal):
@@ -95,13 +95,13 @@ def test_sheets(tmp_path, write, load, refusal):
     book.save(path)
     assert "--sheet" in refusal(path)
     assert "--sheet" in refusal(path, sheet="Missing")
-    assert "row 3 (line 8): 'oops'" in refusal(path, sheet="sales")
+    assert "row 4 (line 8): 'oops'" in refusal(path, sheet="sales")
     assert load(path, sheet=1).table.names == ("Notes on the data",)
     assert_array_equal(load(path, sheet="3").values, [[7, 8]])
     assert "workbook" in refusal(write(path.read_bytes()[:500]))
 
 
-@pytest.mark.usefixtures("parser")
+@pytest.mark.usefixtures("chunks")
 def test_glob_matches_by_name_and_is_shared_out(tmp_path, write, load, refusal):
     write("x,k\n1.5,b\n2,b\n", "part1")
     write("K;X\na;3,5\n", "part2")
@@ -123,7 +123,9 @@ def test_glob_matches_by_name_and_is_shared_out(tmp_path, write, load, refusal):
 def test_paths_that_lead_nowhere(tmp_path, refusal):
     assert "no such file" in refusal(tmp_path / "absent.csv")
     assert "no file matches" in refusal(tmp_path / "*.csv")
-    assert "is a folder" in refusal(tmp_path)
+    assert "no such file" in refusal(tmp_path)
+    (tmp_path / "t.csv").write_text("1,2")
+    assert "give a glob" in refusal(tmp_path)
     assert "is a URL" in refusal("file:///absent.csv")
 
 
@@ -132,15 +134,6 @@ def test_pipe(tmp_path, load):
     os.mkfifo(tmp_path / "pipe")
     threading.Thread(target=(tmp_path / "pipe").write_text, args=["k,y\na,1\nb,2\n"], daemon=True).start()
     assert_array_equal(load(tmp_path / "pipe").values, [[0, 1], [1, 2]])
-
-
-def test_regular_large_files_stay_with_duckdb(write, load, monkeypatch):
-    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
-    monkeypatch.delattr(delimited.RowSource, "text_blocks")
-    path = write(
-        '\ufeffTitle\r\n\r\nk;x;on;\r\n"a;b";1,5;true;\r\n\r\nc;NA;false;\r\n', "year=1/it's [a].csv"
-    )
-    assert_array_equal(load(path).values, [[0, 1.5, 1], [1, np.nan, 0]])
 
 
 def test_heavy_libraries_are_imported_only_when_needed(tmp_path, write):
@@ -159,4 +152,4 @@ def test_heavy_libraries_are_imported_only_when_needed(tmp_path, write):
         write("k,x\n" + "a,1.23456789\n,2\n" * 150_000, "big"),
     ]
     run = subprocess.run([sys.executable, "-c", script, *paths], capture_output=True, text=True, check=True)
-    assert run.stdout.split("\n") == ["", "pyarrow", "duckdb pyarrow", ""]
+    assert run.stdout.split("\n") == ["pyarrow"] * 3 + [""]

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from jaxreg.data.tables import Column, delimited, kinds
+from jaxreg.data.tables import Column, kinds, source as sources
 
 
 @pytest.fixture(params=["frame", "csv", "large csv", "parquet", "xlsx"])
@@ -18,7 +18,7 @@ def store(request, tmp_path, monkeypatch):
         if request.param == "frame":
             return frame
         if request.param == "large csv":
-            monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+            monkeypatch.setattr(sources, "BLOCK_CELLS", 1)
         save = {".csv": frame.to_csv, ".parquet": frame.to_parquet, ".xlsx": frame.to_excel}[path.suffix]
         save(path, index=False)
         return path
@@ -55,10 +55,13 @@ def test_what_is_used_and_left_out(store, load):
     ("cells", "row"),
     [
         (["1", "1", "oops", "1"], 3),
-        (["$5", "$5", "$6", "$6"], 1),
+        (["$5", "$7", "€6", "$6"], 3),
+        (["5", "6", "7 kg", "8"], 3),
+        (["$5", "($7)", "$6", "$6"], 2),
+        (["1", "2", "1_000", "4"], 3),
         (["4", "-", "-", "-"], 2),
-        (["3 years", "1 year", "6 months", "5 days"], 1),
-        (["5%", "6%", "7%", "8%"], 1),
+        (["3 years", "2 years", "6 months", "5 days"], 3),
+        (["5%", "6%", "0.07", "8%"], 3),
         (["950", "1,200", "950", "950"], 2),
         (["1", "2", "3", "4", *["unknown"] * 6], 5),
     ],
@@ -113,6 +116,7 @@ def test_spellings_of_a_level(store, load, refusal):
         "01/02/2024|13/02/2024",
         "2/1/24|2/13/24",
         "01.02.2024|13.02.2024",
+        "20240201T000000|20240213T0000Z",
         "1 Feb 2024|13-FEB-24",
         "February 1, 2024|Feb 13 2024 12:00 AM",
         "2024-02-01T01:00:00+01:00|2024-02-13 0:00:00.000Z",
@@ -127,10 +131,58 @@ def test_date_spellings(cells, load):
 @pytest.mark.parametrize(
     ("cells", "cause"),
     [
-        ("01/02/2024|03/04/2024", "day-first or month-first"),
+        ("01/02/2024|03/04/2024", "could be 2024-01-02 or 2024-02-01"),
+        ("13/02/24|14/02/24", "could be 2013-02-24 or 2024-02-13"),
+        ("02/13/65|02/13/72", "could be in 1965 or 2065"),
+        ("13-Feb-65|13-Feb-72", "could be in 1965 or 2065"),
         ("13/02/2024|02/13/2024", "'02/13/2024' is not a date"),
         ("2024-02-01|2024-02-30", "'2024-02-30' is not a date"),
     ],
 )
 def test_doubtful_dates(cells, cause, refusal):
     assert cause in refusal(pd.DataFrame({"day": cells.split("|")}), ["day"])
+
+
+def test_the_date_format_settles_a_doubt(load):
+    frame = pd.DataFrame({"day": ["01/02/24", "13/02/24"], "iso": ["2024-02-01", "2024-02-13"]})
+    assert_array_equal(load(frame, ["day", "iso"], date_format="%d/%m/%y").values.T, [[19754, 19766]] * 2)
+
+
+@pytest.mark.parametrize(
+    ("cells", "unit", "values"),
+    [
+        (["$110,000", "$950.50", "-$1,200,000", "NA"], "$", [110000, 950.5, -1200000, np.nan]),
+        (["58.1%", "-3%", "100 %", None], "%", [58.1, -3, 100, np.nan]),
+        (["1248 CC", "998 CC", "1248 CC", "1248 CC"], "CC", [1248, 998, 1248, 1248]),
+    ],
+)
+def test_a_unit_in_every_cell(cells, unit, values, store, load):
+    result = load(store(size=cells))
+    assert result.columns[0] == Column("size", unit=unit)
+    assert_array_equal(result.values[:, 0], values)
+
+
+def test_money_that_may_be_in_thousands_needs_the_decimal_mark(load, refusal):
+    frame = pd.DataFrame({"price": ["110.000 €", "95.500 €"]})
+    assert "--decimal" in refusal(frame)
+    assert_array_equal(load(frame, decimal=",").values[:, 0], [110000, 95500])
+
+
+@pytest.mark.parametrize("label", ["Total", " TOTAL: ", "Grand total"])
+def test_a_total_in_any_column_is_refused(label, store, load, refusal):
+    assert "total" in refusal(store(x=[1, 2, 3, 6], k=["a", "b", "a", label]), ["x"])
+    assert len(load(store(x=[1, 2, 3, 6], k=["a", label, "a", label])).values) == 4
+
+
+def test_a_total_in_the_index_is_refused(refusal):
+    frame = pd.DataFrame({"x": [1.0, 2.0], "y": [3.0, 5.0]})
+    frame.loc["Total"] = frame.sum()
+    assert "total" in refusal(frame)
+
+
+def test_na_can_be_kept_as_a_level(store, load):
+    given = store(region=["NA", "EU", "?", "NA"], x=["1", "NA", "2", "3"])
+    assert load(given).columns[0].levels == ("EU",)
+    result = load(given, keep_na="NA")
+    assert result.columns[0].levels == ("EU", "NA")
+    assert_array_equal(result.values.T[:2], [[1, 0, np.nan, 1], [1, np.nan, 2, 3]])

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from jaxreg.data.tables import ReadOptions, layout, open_table, source
-
-pytestmark = pytest.mark.usefixtures("parser")
+from jaxreg.data.tables import ReadOptions, open_table, source
+from jaxreg.errors import InputError
 
 ROWS = 30_000
 EARLY = "k,x,late,y\n" + "".join(f"{'ab'[i % 2]},{i},,{i % 7}\n" for i in range(ROWS))
@@ -17,7 +16,6 @@ EARLY = "k,x,late,y\n" + "".join(f"{'ab'[i % 2]},{i},,{i % 7}\n" for i in range(
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(source, "BLOCK_CELLS", 50_000)
-    monkeypatch.setattr(layout, "TEXT_CELLS", 10_000)
 
 
 @pytest.mark.parametrize("between", ["", ",,,\n", "  \n", "\r\n"])
@@ -65,3 +63,49 @@ def test_batches_groups_and_progress(write):
         assert_array_equal(last[:, 0], range(ROWS))
         assert seen == sorted(seen)
         assert seen[-1] == 1
+
+
+@pytest.mark.parametrize("place", [0.2, 0.5, 0.9, 0.99999])
+def test_gzip_with_one_bit_flipped(place, write, refusal):
+    packed = bytearray(gzip.compress(EARLY.encode(), compresslevel=0))  # stored, so it still unpacks
+    packed[packed.index(b"2", int(place * (len(packed) - 50)))] ^= 1
+    assert "damaged" in refusal(write(bytes(packed)), ["x"])
+
+
+@pytest.mark.parametrize("cell", ["x" * 200_000, '"' + "x, y\n" * 40_000 + '"'], ids=["bare", "quoted"])
+@pytest.mark.parametrize("early", ["k,x,late,y\n", EARLY], ids=["first", "late"])
+def test_a_very_long_cell(cell, early, write, load):
+    result = load(write(f"{early}{cell},-1,,2\nb,-2,,3\n"), ["x", "y"])
+    assert_array_equal(result.values[-2:], [[-1, 2], [-2, 3]])
+
+
+@pytest.mark.parametrize(
+    "cell", ["nan(1)", "-nan(ind)", "NAN", "1e999", "+1.", "1_0", "0x10", "1d3", "1e", "+-1"]
+)
+def test_a_cell_means_the_same_wherever_it_is(cell, write, load):
+    def meaning(text):
+        try:
+            return repr(load(write(text), ["x"]).values[-1, 0])
+        except InputError:
+            return "refused"
+
+    last = f"a,{cell},,1\n"
+    in_a_chunk_read_as_text = EARLY + "a,−1,,1\n" + last
+    assert (
+        len({meaning(EARLY + last), meaning(in_a_chunk_read_as_text), meaning("k,x,late,y\na,1,,1\n" + last)})
+        == 1
+    )
+
+
+@pytest.mark.parametrize("rows", [0, ROWS])
+def test_the_decimal_mark_is_judged_alike_however_late_it_shows(rows, write, load, refusal):
+    whole = "x;y\n" + "1;2\n" * rows
+    assert "--decimal" in refusal(write(whole + "1.234;2\n"))
+    assert load(write(whole + "1.234;2\n"), decimal=",").values[-1, 0] == 1234
+    for mark in ".,":
+        assert_array_equal(load(write(f"{whole}1{mark}234;2{mark}5\n")).values[-1], [1.234, 2.5])
+
+
+def test_lines_are_counted_through_cells_of_several_lines(write, refusal):
+    text = "k,x\n" + '"a\n\nb",1\n\n' * ROWS + "c,oops\n"
+    assert f"(line {4 * ROWS + 2})" in refusal(write(text))

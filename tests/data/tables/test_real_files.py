@@ -6,7 +6,6 @@ import pytest
 AIR = ["PT08.S1(CO)", "PT08.S2(NMHC)", "T", "RH"]
 
 
-@pytest.mark.usefixtures("parser")
 @pytest.mark.parametrize(
     ("file", "target", "features", "na_values", "rows", "r2"),
     [
