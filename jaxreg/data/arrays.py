@@ -6,7 +6,6 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 
 from jaxreg.data.tables import Column
@@ -30,12 +29,17 @@ def is_table(value: object) -> bool:
 
 
 def on_accelerator(value: object) -> bool:
-    return isinstance(value, jax.Array) and any(device.platform != "cpu" for device in value.devices())
+    jax = sys.modules.get("jax")
+    return (
+        jax is not None
+        and isinstance(value, jax.Array)
+        and any(device.platform != "cpu" for device in value.devices())
+    )
 
 
 def as_numbers(value: Any, name: str) -> Array:
     """A real array, with no copy where `value` is one already. One on an accelerator stays there."""
-    if isinstance(value, jax.core.Tracer):
+    if "jax" in sys.modules and isinstance(value, sys.modules["jax"].core.Tracer):
         raise InputError(f"{name} is being traced. Inside jit, vmap or grad, use jaxreg.core")
     if hasattr(value, "toarray"):
         raise InputError(f"{name} is sparse. Pass {name}.toarray()")

@@ -23,6 +23,12 @@ from sklearn.linear_model import LinearRegression
 frame = (pandas.read_parquet if sys.argv[1].endswith("parquet") else pandas.read_csv)(sys.argv[1])
 print(LinearRegression().fit(frame.iloc[:, :-1], frame.iloc[:, -1]).coef_.tolist())
 """
+GLOB_SCRIPT = """
+import glob, sys, pandas
+from sklearn.linear_model import LinearRegression
+frame = pandas.concat(map(pandas.read_csv, sorted(glob.glob(sys.argv[1]))))
+print(LinearRegression().fit(frame.iloc[:, :-1], frame.iloc[:, -1]).coef_.tolist())
+"""
 ARRAY_SCRIPT = """
 import numpy as np
 rng = np.random.default_rng(0)
@@ -44,6 +50,7 @@ def cases(size, folder):
         ("the same as Parquet", 5, "parquet"),
     ]:
         yield f"`jaxreg fit`, {name}", partial(on_file, folder, int(rows * 1_020_000 * size), kind)
+    yield "`jaxreg fit`, a glob of 1,000 files of 100 rows", partial(on_glob, folder, max(2, int(1000 * size)))
     rows = int(1_000_000 * size)
     yield (
         "script: fit, 1,000,000 × 100 (800 MB)",
@@ -74,12 +81,22 @@ def table_file(folder, rows, kind):
 
 
 def on_file(folder, rows, kind):
-    path = table_file(folder, rows, kind)
+    return fitting(folder, table_file(folder, rows, kind), PANDAS_SCRIPT)
+
+
+def on_glob(folder, files):
+    header, *rows = table_file(folder, 100 * files, "csv").read_text().splitlines(keepends=True)
+    for part in range(files):
+        (folder / f"part{part:04}.csv").write_text("".join([header, *rows[100 * part : 100 * (part + 1)]]))
+    return fitting(folder, folder / "part*.csv", GLOB_SCRIPT)
+
+
+def fitting(folder, path, script):
     return (
         lambda: python(
             folder, "-m", "jaxreg", "fit", path, "--json", parse=lambda text: json.loads(text)["weights"]
         ),
-        {"pandas + scikit-learn": lambda: python(folder, "-c", PANDAS_SCRIPT, path)},
+        {"pandas + scikit-learn": lambda: python(folder, "-c", script, path)},
     )
 
 

@@ -1,6 +1,7 @@
 """Cells as floats, under a column's kind."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +11,25 @@ from jaxreg.data.tables.cells import BOOLEANS, Cells, Text, tidy
 from jaxreg.data.tables.kinds import tally
 from jaxreg.data.tables.source import Block, Column, Source, rows_per_block
 from jaxreg.errors import InputError, listing, option
+
+
+def converted(
+    source: Source, places: list[int], columns: list[Column], *, keep_empty: bool
+) -> Iterator[Block]:
+    """Blocks of floats, for the columns at these places."""
+    converters = [Converter(source, *each) for each in zip(places, columns, strict=True)]
+    texts = {converter.place for converter in converters if not converter.column.is_plain}
+    distinct, rows_before = sorted(set(places)), 0
+    for block in source.blocks(distinct, rows_per_block(len(places), len(texts)), set(places) - texts):
+        cells = dict(zip(distinct, block.columns, strict=True))
+        floats: list[Cells] = [convert(cells[convert.place], block, rows_before) for convert in converters]
+        rows_before += block.rows
+        if block.empty and not keep_empty:
+            yield Block(
+                [np.delete(each, block.empty) for each in floats], block.rows - len(block.empty), block.done
+            )
+        else:
+            yield Block(floats, block.rows, block.done)
 
 
 class Converter:
@@ -74,8 +94,7 @@ class Converter:
 
     @cached_property
     def _date_orders(self) -> set[str]:
-        blocks = (block for block in self.source.blocks([self.place], rows_per_block(0, 1)) if block.rows)
-        return dates.possible_orders(tidy(v) for b in blocks for v in self.spelling.text(b.columns[0]).values)
+        return dates.possible_orders(tidy(v) for text in self.source.texts(self.place) for v in text.values)
 
     def _refusal(self, fault: str, row: int, line: int) -> InputError:
         where = f"{self.source.label}, column {self.column.name!r}, row {row + 1}" + f" (line {line})" * bool(

@@ -61,15 +61,15 @@ class Delimited(Source):
         size = min(
             rows * self.row_chars, CHUNK_CHARS + 2000 * len(self.names)
         )  # each column has a fixed cost
-        parsing: deque[Future[Block]] = deque()
+        parsing: deque[Future[list[Block]]] = deque()
         last = Chunk("", range(0), 0)
         with ThreadPoolExecutor(THREADS) as pool:
             for chunk in self._chunks(size):
                 parsing.append(pool.submit(self._parse, chunk, types))
                 last = chunk if chunk.text.strip(self.dialect.filler) else last
                 if len(parsing) > THREADS:
-                    yield parsing.popleft().result()
-            yield from (block.result() for block in parsing)
+                    yield from parsing.popleft().result()
+            yield from chain.from_iterable(future.result() for future in parsing)
         for line, record in reversed(list(self.dialect.records(last.text, last.lines.start))):
             if record.strip(self.dialect.filler):
                 (self._last,) = self.dialect.rows(record + "\n", line)
@@ -124,7 +124,7 @@ class Delimited(Source):
             advice = f"check {option('sep')}, or {self.options.how_to_skip(stop)}"
             raise InputError(f"{self.label}, line {stop}: a quote is unclosed or stray; {advice}")
 
-    def _parse(self, chunk: Chunk, types: Mapping[int, pa.DataType]) -> Block:
+    def _parse(self, chunk: Chunk, types: Mapping[int, pa.DataType]) -> list[Block]:
         """Most chunks can be parsed as they are, with a row to each line."""
         with suppress(pa.ArrowInvalid):
             arrays = self._arrays(chunk.text, types)
@@ -132,16 +132,16 @@ class Delimited(Source):
             if len(arrays[0]) == len(chunk.lines) and not (
                 may_be_empty and self.dialect.empty.search("\n" + chunk.text)
             ):
-                return Block(self._cells(arrays), len(chunk.lines), chunk.done, chunk.lines)
+                return [Block(self._cells(arrays), len(chunk.lines), chunk.done, chunk.lines)]
         if not (records := dict(self._evened(chunk))):
-            return Block([], 0, chunk.done)
+            return []
         text = "\n".join(records.values()) + "\n"
         try:
             arrays = self._arrays(text, types)
         except pa.ArrowInvalid:  # Some cell is no plain number, and the rules for text will say what it is.
             arrays = self._arrays(text, dict.fromkeys(types, TEXT))
         empty = [row for row, record in enumerate(records.values()) if not record.strip(self.dialect.filler)]
-        return Block(self._cells(arrays), len(records), chunk.done, list(records), empty)
+        return [Block(self._cells(arrays), len(records), chunk.done, list(records), empty)]
 
     def _evened(self, chunk: Chunk) -> Iterator[tuple[int, str]]:
         """The records at the table's width, which only separators at the end of a row may alter."""

@@ -33,8 +33,8 @@ def find_separator(text: str) -> str:
         return (1 if re.search(r"[;|]|\D,|,\D", text) else 2, regular, 0, share) if share else (0,)
 
     seps = [sep for sep in (";", "\t", ",", "|") if sep in text] + [SPACES] * (" " in text or "\t" in text)
-    merits = {sep: merit(sep) for sep in seps}
-    return max((sep for sep in seps if merits[sep] > (0,)), key=merits.__getitem__, default=",")
+    merits = {sep: merit(sep) for sep in seps if seps != [","]}
+    return max((sep for sep in merits if merits[sep] > (0,)), key=merits.__getitem__, default=",")
 
 
 def find_decimal(label: str, chunks: Iterable[list[Row]], *, must_show: bool) -> str:
@@ -93,7 +93,7 @@ def find_header(label: str, top: list[Row], options: ReadOptions) -> tuple[list[
         return len(row) >= width and extent(row) <= full
 
     def is_data(row: list[str]) -> bool:
-        cells = [row[j] for j in measured] if fits(row) and not row[0].startswith("# ") else []
+        cells = [row[j] for j in measured] if fits(row) and not _is_comment(row) else []
         return any(map(str.strip, cells)) and not any(map(is_word, cells))
 
     def is_title(row: list[str]) -> bool:
@@ -101,7 +101,7 @@ def find_header(label: str, top: list[Row], options: ReadOptions) -> tuple[list[
 
     def likeness(index: int) -> tuple[bool, bool, int]:
         return (
-            not top[index].cells[0].startswith(("# ", "##")),
+            not _is_comment(top[index].cells),
             fits(rows[index]),
             sum(map(is_word, rows[index])),
         )
@@ -132,6 +132,10 @@ def find_header(label: str, top: list[Row], options: ReadOptions) -> tuple[list[
         )
         raise InputError(f"{label}: {rows[0][0]!r} stands above two columns; {advice}")
     return [], start
+
+
+def _is_comment(row: list[str]) -> bool:
+    return bool(re.match("#( |#|$)", row[0]))
 
 
 def _is_value(cell: str) -> bool:

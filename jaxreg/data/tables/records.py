@@ -36,11 +36,8 @@ class Dialect:
 
     def whole_records(self, text: str) -> tuple[str, str]:
         """The records before any quote that is still open or is stray, and the text that is left."""
-        if (
-            self.sep != self._written
-            or self.sep == SPACES
-            or ('"' in text and (' "' in text or '" ' in text))
-        ):
+        is_padded = '"' in text and " " in text and re.search('"(?: |(?<= "))', text)
+        if is_padded or self.sep in (SPACES, "\x1f"):
             pieces = self._padded.split(text) if '"' in text else [text]
             pieces[::2] = map(self._plain_separators, pieces[::2])
             text = "".join(pieces).lstrip(" " * (self.sep == SPACES))

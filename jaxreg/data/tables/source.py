@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from jaxreg.data.reading import ReadOptions
-from jaxreg.data.tables.cells import Cells, Spelling, tidy
+from jaxreg.data.tables.cells import Cells, Spelling, Text, tidy
 from jaxreg.errors import InputError, option
 
 BLOCK_CELLS = 1_500_000  # 12 MB of float64
@@ -74,7 +74,10 @@ class Source:
     def head(self, places: Sequence[int]) -> list[Cells]:
         """Enough of the first rows to judge by; fewer of them when they are wide."""
         blocks = self.blocks(places, min(500, 20 + 5000 // len(self.names)), set(places))
-        return next((block.columns for block in blocks if block.rows), [np.empty(0)] * len(places))
+        return next((block.columns for block in blocks), [np.empty(0)] * len(places))
+
+    def texts(self, place: int) -> Iterator[Text]:
+        return (self.spelling.text(block.columns[0]) for block in self.blocks([place], rows_per_block(0, 1)))
 
 
 def refuse_line_options(label: str, options: ReadOptions) -> None:

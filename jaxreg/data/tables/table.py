@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from jaxreg.data.tables import kinds
-from jaxreg.data.tables.convert import Converter
-from jaxreg.data.tables.source import Column, Source, rows_per_block
+from jaxreg.data.tables.convert import converted
+from jaxreg.data.tables.source import Block, Column, Source, rows_per_block
 from jaxreg.errors import InputError, listing, option
 
 TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|合计|总计", re.IGNORECASE)
@@ -71,7 +71,7 @@ class Table:
                 used.append(verdict)
             elif not asked:
                 left_out[name] = verdict if isinstance(verdict, str) else "dates"
-            elif not any(block.rows for source in self._sources for block in source.blocks([0], 1)):
+            elif not any(next(source.blocks([0], 1), None) for source in self._sources):
                 raise InputError(f"{first.label} has no rows")
             else:
                 raise InputError(f"{first.label}: column {name!r} cannot be used, as it is {verdict}")
@@ -87,19 +87,21 @@ class Table:
         """Batches in row order: for each group a float64 matrix, rows × columns, with NaN for missing."""
         columns = [column for group in groups for column in group]
         located = self._locate([column.name for column in columns])
+        in_first = iter(located[self._first])
+        views = self._first.views([[next(in_first) for _ in group] for group in groups])
+        if views and all(column.is_plain for column in columns):
+            yield views
+            return
         report, waiting, rows = progress or (lambda done: None), [], 0
         for index, source in enumerate(self._share):
-            places = iter(located[source])
-            converters = [[Converter(source, next(places), column) for column in group] for group in groups]
-            for part, done in _read_source(source, converters, keep_empty):
-                # Chunks and files may be small, and each batch has a fixed cost.
-                waiting, rows = [*waiting, part], rows + len(part[0])
-                if rows >= 0.8 * rows_per_block(len(columns)):
-                    yield _joined(waiting)
+            for block in converted(source, located[source], columns, keep_empty=keep_empty):
+                waiting.append(block)  # Chunks and files may be small, and each batch has a fixed cost.
+                if (rows := rows + block.rows) >= 0.8 * rows_per_block(len(columns)):
+                    yield _joined(waiting, groups)
                     waiting, rows = [], 0
-                    report((index + min(done, 1)) / len(self._share))
+                    report((index + min(block.done, 1)) / len(self._share))
         if rows:
-            yield _joined(waiting)
+            yield _joined(waiting, groups)
         report(1.0)
 
     def refuse_footers(self) -> None:
@@ -129,7 +131,7 @@ class Table:
         found: dict[str, Counter[str]] = {name: Counter() for name in names}
         for source, places in self._locate(names).items() if names else ():
             for block in source.blocks(places, rows_per_block(0, len(places))):
-                for counts, cells, place in zip(found.values(), block.columns, places, strict=False):
+                for counts, cells, place in zip(found.values(), block.columns, places, strict=True):
                     counts.update(kinds.tally(cells, source, place))
                 # Starting again is quicker than reading on through identifiers.
                 if len(unsettled := [name for name in names if len(found[name]) <= limit]) < len(names):
@@ -137,33 +139,14 @@ class Table:
         return found
 
 
-def _read_source(
-    source: Source, groups: list[list[Converter]], keep_empty: bool
-) -> Iterator[tuple[Matrices, float]]:
-    places = sorted({converter.place for group in groups for converter in group})
-    texts = {converter.place for group in groups for converter in group if not converter.column.is_plain}
-    if not texts and (views := source.views([[converter.place for converter in group] for group in groups])):
-        yield views, 1.0
-        return
-    rows_before = 0
-    for block in source.blocks(places, rows_per_block(len(places), len(texts)), set(places) - texts):
-        cells = dict(zip(places, block.columns, strict=False))
-        matrices = tuple(np.empty((block.rows, len(group)), order="F") for group in groups)
-        for matrix, group in zip(matrices, groups, strict=True) if block.rows else ():
-            for target, convert in zip(matrix.T, group, strict=True):
-                target[:] = convert(cells[convert.place], block, rows_before)
-        rows_before += block.rows
-        if block.empty and not keep_empty:
-            matrices = tuple(np.delete(matrix, block.empty, axis=0) for matrix in matrices)
-        yield matrices, block.done
-
-
-def _joined(parts: list[Matrices]) -> Matrices:
-    return parts[0] if len(parts) == 1 else tuple(np.concatenate(each) for each in zip(*parts, strict=True))
+def _joined(blocks: list[Block], groups: Sequence[Sequence[Column]]) -> Matrices:
+    matrices = tuple(np.empty((sum(b.rows for b in blocks), len(group)), order="F") for group in groups)
+    for place, target in enumerate(column for matrix in matrices for column in matrix.T):
+        np.concatenate([block.columns[place] for block in blocks], out=target)
+    return matrices
 
 
 def _count(source: Source, place: int, cell: str) -> int:
-    texts = (
-        source.spelling.text(b.columns[0]) for b in source.blocks([place], rows_per_block(0, 1)) if b.rows
+    return sum(
+        np.array([v.strip() == cell for v in values])[codes].sum() for values, codes in source.texts(place)
     )
-    return sum(np.array([value.strip() == cell for value in values])[codes].sum() for values, codes in texts)

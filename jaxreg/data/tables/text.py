@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 from xopen import xopen
 
 from jaxreg.data.tables.files import File
@@ -26,8 +27,8 @@ def decoded(file: File, encoding: str, size: int) -> Iterator[Chunk]:
                     if "\0" in text[:9]:  # UTF-16 without its byte order mark is valid UTF-8
                         raise UnicodeError
                     text += "" if text.endswith("\n") else "\n"
-                    yield Chunk(text, lines := range(line, line + text.count("\n")), raw.tell() / file.size)
-                    line = lines.stop
+                    count = np.count_nonzero(np.frombuffer(text.encode(), "u1") == ord("\n"))  # 4× str.count
+                    yield Chunk(text, range(line, line := line + int(count)), raw.tell() / file.size)
         except (UnicodeError, LookupError):
             advice = f"name its encoding with {option('encoding')} (such as cp1252, gbk or utf-16)"
             raise InputError(f"{file.label} is not {encoding!r} text; {advice}") from None
