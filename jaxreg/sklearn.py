@@ -51,7 +51,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         steps: int | None = None,
         max_steps: int | None = None,
         epsilon: float | None = None,
-        optimizer: "str | optax.GradientTransformation | Callable[..., optax.GradientTransformation] | None" = None,
+        optimizer: "str | optax.GradientTransformation | Callable[..., object] | None" = None,
         optimizer_options: Mapping[str, Any] | None = None,
         loss: Callable[..., Any] | None = None,
         batch_size: int | None = None,

@@ -11,7 +11,7 @@ from jaxreg.cli import cache, signals
 def main() -> None:
     _open_standard_streams()
     signals.install()
-    gc.set_threshold(200_000)  # Imports make many objects and no garbage.
+    gc.set_threshold(1_000_000)  # Imports make many objects and no garbage.
     cache.turn_on()
     from jaxreg.cli.commands import app
 

@@ -107,8 +107,9 @@ class ArrayTable:
     def _select(self, columns: Sequence[Column]) -> Float[Array, "rows columns"]:
         if any(column.kind == "category" for column in columns):
             raise InputError("X is an array, but the model reads text columns. Pass a DataFrame or a file")
-        positions = [self._positions[column.name] for column in columns]
-        first = positions[0] if positions else 0
+        if not (positions := [self._positions[column.name] for column in columns]):
+            return np.empty((len(self._matrix), 0))
+        first = positions[0]
         if positions == list(range(first, first + len(positions))):
             return self._matrix[:, first : first + len(positions)]
         return self._matrix[:, np.array(positions)]

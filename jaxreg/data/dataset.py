@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jaxreg.data.arrays import ArrayTable, is_pandas, is_table
-from jaxreg.data.sides import NO_TARGET, Side, check_indexes, find_side, origin_of
+from jaxreg.data.sides import NO_TARGET, Side, check_indexes, check_weights, find_side, origin_of, part_of
 from jaxreg.data.tables import Column, ReadOptions, Table, open_table
 from jaxreg.data.terms import Factor, Term, distinct, parse_term
 from jaxreg.errors import InputError, listing, option, warn
@@ -53,29 +53,26 @@ class Dataset:
             yield self.held
             return
         sides = {"y": self.y, "sample_weight": self.weight}
-        groups = [self.schema.columns, *([side] for side in sides.values() if isinstance(side, Column))]
+        groups = [
+            self.schema.columns,
+            *([side] if isinstance(side, Column) else [] for side in sides.values()),
+        ]
         lengths = {name: len(side) for name, side in sides.items() if not isinstance(side, Column | None)}
+        is_fitted_to = bool(self.terms)  # else it is new data, for a fitted model
         # A row of empty cells keeps its place wherever rows are paired with something outside the table.
-        keep_empty = bool(lengths) or not self.terms
+        keep_empty = bool(lengths) or not is_fitted_to
         start = 0
-        for X, *from_table in self.table.read(groups, progress, keep_empty=keep_empty):
+        for X, y, weight in self.table.read(groups, progress, keep_empty=keep_empty):
             rows = slice(start, start + len(X))
             if len(X) and all(rows.stop <= length for length in lengths.values()):
-                y, weight = (
-                    from_table.pop(0)[:, 0]
-                    if isinstance(side, Column)
-                    else None
-                    if side is None
-                    else side[rows]
-                    for side in sides.values()
-                )
-                _check_weights(weight, start)
-                yield Batch(X, y, weight, start)
+                batch = Batch(X, part_of(self.y, y, rows), part_of(self.weight, weight, rows), start)
+                check_weights(batch.weight, start)
+                yield batch
             start = rows.stop
         for name, length in lengths.items():
             if length != start:
                 raise InputError(f"X has {start:,} rows but {name} has {length:,}; they must be equal")
-        if start and (self.terms or self.y is not None):
+        if start and (is_fitted_to or self.y is not None):
             self.table.refuse_footers()
 
 
@@ -103,13 +100,8 @@ def open_dataset(
     reserved += [target.name] if isinstance(target, Column) else []
 
     if features is None:
-        others = [name for name in table.names if name not in reserved]
-        hidden = (
-            {origin.name: "y was made from it"} if origin and origin.name in others and others[1:] else {}
-        )
-        columns, left_out = table.choose([name for name in others if name not in hidden], asked=False)
+        columns, left_out = _default_columns(table, reserved, origin)
         terms: tuple[Term, ...] = tuple((Factor(column.name),) for column in columns)
-        left_out |= hidden
     else:
         terms = _parse(features, table, target)
         names = list(dict.fromkeys(factor.column for term in terms for factor in term))
@@ -175,6 +167,18 @@ def _as_in(table: Table | ArrayTable, column: Column) -> Column:
     return Column(column.name) if is_bare else column
 
 
+def _default_columns(
+    table: Table | ArrayTable, reserved: list[str], origin: Column | None
+) -> tuple[tuple[Column, ...], dict[str, str]]:
+    names = [name for name in table.names if name not in reserved]
+    if origin is None or origin.name not in names or len(names) == 1:
+        return table.choose(names, asked=False)
+    columns, left_out = table.choose([name for name in names if name != origin.name], asked=False)
+    return columns, left_out | {
+        origin.name: f"y was made from it (name it in {option('features')} to use it)"
+    }
+
+
 def _parse(features: Sequence[str], table: Table | ArrayTable, target: Side) -> tuple[Term, ...]:
     terms = []
     for text in features:
@@ -196,12 +200,3 @@ def _parse(features: Sequence[str], table: Table | ArrayTable, target: Side) -> 
 def _tell_units(columns: list[Column]) -> None:
     if units := [f"{column.name!r} in {column.unit!r}" for column in columns if column.unit]:
         warn(f"Read as the numbers that are written, without their units: {', '.join(units)}.")
-
-
-def _check_weights(weight: Array | None, start: int) -> None:
-    if weight is not None and (bad := (weight < 0) | (weight == float("inf"))).any():
-        row = int(bad.argmax())
-        raise InputError(
-            f"{option('sample_weight')} is {weight[row]} in row {start + row + 1:,}; "
-            "weights must be finite and not negative"
-        )

@@ -32,9 +32,16 @@ def find_side(table: Table | ArrayTable, value: object, argument: str) -> Side:
     (column,), _ = table.choose([name], asked=True)
     if column.kind == "category":
         raise InputError(
-            f"column {name!r} holds text, such as {column.levels[0]!r}. Name a column of numbers as {option(argument)}"
+            f"column {name!r} holds text, such as {column.levels[0]!r}. "
+            f"Name a column of numbers as {option(argument)}"
         )
     return column
+
+
+def part_of(side: Side, from_table: Array, rows: slice) -> Array | None:
+    if isinstance(side, Column):
+        return from_table[:, 0]
+    return None if side is None else side[rows]
 
 
 def origin_of(y: object, target: Side, table: Table | ArrayTable) -> tuple[Column | None, bool]:
@@ -54,10 +61,21 @@ def origin_of(y: object, target: Side, table: Table | ArrayTable) -> tuple[Colum
         return None, False
     if columns[0].kind == "number" and np.array_equal(cells, values, equal_nan=True):
         return columns[0], True
+    if not isinstance(label, str):  # pandas' default labels match by chance
+        return None, False
     both = np.flatnonzero(np.isfinite(cells) & np.isfinite(values))
     both = both[:: 1 + len(both) // _SAMPLE_ROWS]
     follows = any(_follows(values[both], each[both], columns[0]) for each in (cells, np.abs(cells)))
     return (columns[0] if follows else None), False
+
+
+def check_weights(weight: Array | None, start: int) -> None:
+    if weight is not None and (bad := (weight < 0) | (weight == float("inf"))).any():
+        row = int(bad.argmax())
+        raise InputError(
+            f"{option('sample_weight')} is {weight[row]} in row {start + row + 1:,}; "
+            "weights must be finite and not negative"
+        )
 
 
 def check_indexes(*values: Any) -> None:
@@ -77,7 +95,7 @@ def _label(y: Any) -> object:
 
 
 def _follows(values: np.ndarray, cells: np.ndarray, column: Column) -> bool:
-    """Whether equal cells give equal values and, unless they are levels, the values only rise or only fall."""
+    """Whether equal cells give equal values which, unless the cells are levels, only rise or only fall."""
     order = np.argsort(cells)
     steps, is_tie = np.diff(values[order]), np.diff(cells[order]) == 0
     is_monotonic = (steps >= 0).all() or (steps <= 0).all()

@@ -72,7 +72,7 @@ def parse_term(text: str, find: Callable[[str], str | None]) -> Term | None:
 def expand_terms(
     terms: Sequence[Term], columns: Sequence[Column], degree: int, intercept: bool
 ) -> tuple[Term, ...]:
-    """Give text columns a term for each level that adds something, and add products in scikit-learn's order."""
+    """Give text columns a term for each level that is needed, and add products in scikit-learn's order."""
     levels = {column.name: len(column.levels) for column in columns if column.kind == "category"}
     if not levels and degree == 1:
         return tuple(terms)
@@ -106,19 +106,27 @@ def _most_columns(term: Term, levels: Mapping[str, int]) -> int:
 
 
 def _one_hot(term: Term, levels: Mapping[str, int], spanned: set[Term]) -> Iterator[Term]:
-    """The columns that a term with text factors adds to those in `spanned`, which it updates.
-
-    With all its levels, a text factor spans two parts: the levels but the first, and the term without it.
-    So x*a spans x and x*a, and a*b spans 1, a, b and a*b. Only the parts that are new get columns.
-    """
+    """The columns that a term with text factors adds to the parts in `spanned`, which it updates."""
     texts = _text_factors(term, levels)
-    for factor in texts:
-        if factor.function:
-            raise InputError(
-                f"{option('features')}: {factor.column!r} holds text, so it has no {factor.function}"
-            )
-    numbers = [factor for factor in term if factor not in texts]
-    parts: list[dict[Factor, int]] = []  # for each text factor in the part, the first level that it keeps
+    for column, function, _ in texts:
+        if function:
+            raise InputError(f"{option('features')}: {column!r} holds text, so it has no {function}")
+    # The square of a level's indicator is the indicator.
+    factors = [factor for at, factor in enumerate(term) if factor not in texts or factor not in term[:at]]
+    for part in _new_parts([factor for factor in term if factor not in texts], texts, spanned):
+        choices = {factor: [factor] for factor in factors if factor not in texts}
+        for text, first in part.items():
+            choices[text] = [Factor(text.column, "level", at) for at in range(first, levels[text.column])]
+        yield from product(*(choices[factor] for factor in factors if factor in choices))
+
+
+def _new_parts(numbers: list[Factor], texts: list[Factor], spanned: set[Term]) -> list[dict[Factor, int]]:
+    """Each part of a term that is not yet spanned: for each of its text factors, the first level to keep.
+
+    With all its levels, a text factor spans two parts: its levels but the first, and the term without it.
+    So x*a spans x and x*a, and a*b spans 1, a, b and a*b.
+    """
+    parts = []
     for subset in chain.from_iterable(combinations(texts, size) for size in range(len(texts) + 1)):
         if (part := tuple(sorted([*numbers, *subset]))) not in spanned:
             spanned.add(part)
@@ -129,16 +137,7 @@ def _one_hot(term: Term, levels: Mapping[str, int], spanned: set[Term]) -> Itera
             if (both := without | {factor: 1}) in parts:
                 parts[parts.index(both)][factor] = 0
                 parts.remove(without)
-    for firsts in parts:
-        factors = [f for at, f in enumerate(term) if f not in texts or (f in firsts and f not in term[:at])]
-        yield from product(
-            *(
-                [Factor(f.column, "level", level) for level in range(firsts[f], levels[f.column])]
-                if f in firsts
-                else [f]
-                for f in factors
-            )
-        )
+    return parts
 
 
 def distinct(terms: Iterable[Term]) -> tuple[Term, ...]:

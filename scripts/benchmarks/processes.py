@@ -50,7 +50,10 @@ def cases(size, folder):
         ("the same as Parquet", 5, "parquet"),
     ]:
         yield f"`jaxreg fit`, {name}", partial(on_file, folder, int(rows * 1_020_000 * size), kind)
-    yield "`jaxreg fit`, a glob of 1,000 files of 100 rows", partial(on_glob, folder, max(2, int(1000 * size)))
+    yield (
+        "`jaxreg fit`, a glob of 1,000 files of 100 rows",
+        partial(on_glob, folder, max(2, int(1000 * size))),
+    )
     rows = int(1_000_000 * size)
     yield (
         "script: fit, 1,000,000 × 100 (800 MB)",

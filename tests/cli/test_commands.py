@@ -13,8 +13,8 @@ from typer.testing import CliRunner
 
 import jaxreg
 from jaxreg import core
-from jaxreg.cli.commands import app
 from jaxreg.cli.cache import private_cache_folder
+from jaxreg.cli.commands import app
 from jaxreg.data.tables import source
 from scripts.make_housing import housing_csv
 from tests.oracles import HOUSING, allow_warnings, least_squares, run_python, table

@@ -54,9 +54,8 @@ def test_a_damaged_cache_mends_itself(folder):
 
 @pytest.mark.parametrize("redirect", [">>", ">"])
 def test_output_to_standard_output_keeps_the_log(redirect, folder):
-    shell(
-        f"{{ echo before; {JAXREG} predict model.json houses.csv --output /dev/stdout; echo after; }} {redirect} log"
-    )
+    command = f"{JAXREG} predict model.json houses.csv --output /dev/stdout"
+    shell(f"{{ echo before; {command}; echo after; }} {redirect} log")
     lines = (folder / "log").read_text().splitlines()
     assert (lines[:2], len(lines), lines[-1]) == (["before", "prediction"], 503, "after")
 

@@ -17,13 +17,14 @@ MISSING = ("", "?", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "nul
 BOOLEANS = {"true": 1.0, "false": 0.0}
 
 _DIGITS = r"[-+−]?(\d{1,3}([\s,.'’]\d{2,3})*[\s,.'’]\d{3}([.,]\d+)?|\d++[.,]?\d*+|[.,]\d+)([eE][-+]?\d+)?"
-_CURRENCY = re.compile(r"[A-Z]{0,2}[$€£¥￥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?|kr\.?")
+CURRENCY = re.compile(r"[A-Z]{0,2}[$€£¥￥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?|kr\.?")
 _UNIT = r"(?!st$|nd$|rd$|th$|[-+.:/_])((sq\.?|square|cubic) )?[^\d\s(),;|]{1,12}[23]?"
 # A number as people decorate it: a bound, a currency, thousands marks, a unit.
 QUANTITY = re.compile(
-    rf"(?P<sign>[-+−<>~(']?)((?P<currency>{_CURRENCY.pattern})\s?)?(?P<digits>{_DIGITS})\s?"
+    rf"(?P<sign>[-+−<>~(']?)((?P<currency>{CURRENCY.pattern})\s?)?(?P<digits>{_DIGITS})\s?"
     rf"(?P<unit>{_UNIT})?(?P<after>[-+)]?)|[-+]?(?i:inf)"
 )
+DECIMAL = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a fraction, or thousands
 # Just what the parser of text files takes for a number, C's nan(ind) included.
 _PLAIN = r"(?i)[-+]?((\d++[.]?\d*+|[.]\d+)(e[-+]?\d+)?|inf(inity)?|nan(\(\w*\))?)"
@@ -57,7 +58,7 @@ class Spelling:
     def __init__(self, options: ReadOptions, guess: str = ".") -> None:
         self.decimal, self._is_told = options.decimal or guess, bool(options.decimal)
         self.missing = frozenset([*MISSING, *map(tidy, options.na_values)])
-        self.plain = re.compile(_PLAIN.replace(".", self.decimal))
+        self._plain = re.compile(_PLAIN.replace(".", self.decimal))
         self._mark = mark = r"[\s'’,]" if self.decimal == "." else r"[\s'’.]"
         self._grouped = re.compile(rf"[-+]?[1-9]\d?\d?({mark}\d\d\d?)*{mark}\d{{3}}([{self.decimal}]\d+)?")
         self.missing_numbers: list[float] = []
@@ -74,14 +75,17 @@ class Spelling:
                 raise ValueError(f"is not a number in {unit!r}, as the others are")
             cell = quantity["sign"] + quantity["digits"] + quantity["after"]
         # Thousands marks are safe to drop on the user's word, or from money, which has no three decimals.
-        digits, is_money = cell.replace("−", "-"), _CURRENCY.fullmatch(unit)
+        digits, is_money = cell.replace("−", "-"), CURRENCY.fullmatch(unit)
         if (self._is_told or is_money) and self._grouped.fullmatch(digits):
             digits = re.sub(self._mark, "", digits)
         is_doubtful = is_money and not self._is_told and AMBIGUOUS.fullmatch(digits)
-        if self.plain.fullmatch(digits) and not is_doubtful:
+        if self._plain.fullmatch(digits) and not is_doubtful:
             return float(digits.replace(",", ".").partition("(")[0])
         has_marks = re.fullmatch(_DIGITS, cell)
         raise ValueError(f"is not a plain number: {how_to_mark()}" if has_marks else "is not a number")
+
+    def is_plain(self, cell: str) -> bool:
+        return cell.strip() in self.missing or bool(self._plain.fullmatch(cell.strip()))
 
     def is_missing(self, cell: str) -> bool:
         if self.missing_numbers and cell not in self.missing:

@@ -51,7 +51,11 @@ class Columnar(Source):
                 yield Block([cells[j] for j in places], len(batch), done / max(self.rows, 1))
 
     def last_row(self) -> tuple[int, Mapping[int, object]]:
-        names = {j: field.name for j, field in enumerate(self.schema) if field.type in STRINGS}
+        names = {
+            j: field.name
+            for j, field in enumerate(self.schema)
+            if j in self.categorical or field.type in STRINGS
+        }
         last = deque(
             filter(len, self.batches(list(names.values()), 1 << 16, ending=True)) if names else (), 1
         )

@@ -15,21 +15,18 @@ from jaxreg.errors import InputError, listing, option
 
 def converted(
     source: Source, places: list[int], columns: list[Column], *, keep_empty: bool
-) -> Iterator[Block]:
-    """Blocks of floats, for the columns at these places."""
+) -> Iterator[tuple[list[np.ndarray], float]]:
+    """The columns at these places as floats, a block at a time, with the fraction read so far."""
     converters = [Converter(source, *each) for each in zip(places, columns, strict=True)]
     texts = {converter.place for converter in converters if not converter.column.is_plain}
     distinct, rows_before = sorted(set(places)), 0
     for block in source.blocks(distinct, rows_per_block(len(places), len(texts)), set(places) - texts):
         cells = dict(zip(distinct, block.columns, strict=True))
-        floats: list[Cells] = [convert(cells[convert.place], block, rows_before) for convert in converters]
+        floats = [convert(cells[convert.place], block, rows_before) for convert in converters]
         rows_before += block.rows
         if block.empty and not keep_empty:
-            yield Block(
-                [np.delete(each, block.empty) for each in floats], block.rows - len(block.empty), block.done
-            )
-        else:
-            yield Block(floats, block.rows, block.done)
+            floats = [np.delete(column, block.empty) for column in floats]
+        yield floats, block.done
 
 
 class Converter:

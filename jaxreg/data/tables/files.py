@@ -9,7 +9,7 @@ import sys
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO, BinaryIO
@@ -54,11 +54,13 @@ class File:
 
     @classmethod
     def at(cls, path: Path) -> "File":
+        if path == STDIN:
+            return cls("standard input", partial(shutil.copyfileobj, sys.stdin.buffer))
         if path.is_file():
             return cls(str(path), path)
-        if path.is_char_device() and path != STDIN:
+        if path.is_char_device():
             raise InputError(f"{str(path)!r} is a device; give a file or a pipe")
-        with nullcontext(sys.stdin.buffer) if path == STDIN else path.open("rb") as pipe:
+        with path.open("rb") as pipe:
             return cls(str(path), partial(shutil.copyfileobj, pipe))
 
     @contextmanager

@@ -41,8 +41,7 @@ class Frame(Source):
 
     def last_row(self) -> tuple[int, Mapping[int, object]]:
         cells = {j: self.frame.iat[-1, j] for j, kind in enumerate(self.dtypes) if kind.kind in "OU"}
-        label = self.frame.index[-1]
-        return 0, cells if isinstance(label, str) and label in self.frame.index[:-1] else cells | {-1: label}
+        return 0, cells | {-1: self.frame.index[-1]}
 
     def views(self, groups: Sequence[Sequence[int]]) -> tuple[np.ndarray, ...] | None:
         if self.spelling.missing_numbers or any(self.dtypes[j] != np.float64 for g in groups for j in g):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxreg.data.tables.cells import BOOLEANS, MISSING, QUANTITY, Cells, Text, tidy, unit_of
+from jaxreg.data.tables.cells import BOOLEANS, CURRENCY, MISSING, QUANTITY, Cells, Text, tidy, unit_of
 from jaxreg.data.tables.dates import DATE
 from jaxreg.data.tables.source import Column, Source
 from jaxreg.errors import InputError, option
@@ -66,10 +66,10 @@ def _measured(name: str, found: Counter[str]) -> Column | None:
         return Column(name)
     dates = {value for value in found if DATE.fullmatch(value)}
     units = {v: unit_of(match) for v in found if v not in dates and (match := QUANTITY.fullmatch(v))}
-    marks = set(filter(None, units.values()))
+    marks = {unit for unit in units.values() if unit and not CURRENCY.fullmatch(unit)}
     if len(marks) > 8 or sum(map(str.isupper, marks)) > 3:  # 12A, 7F, 3C: codes, not measurements
         units = {value: "" for value, unit in units.items() if not unit}
-    number = Column(name, unit=max(sorted({"", *marks}), key=list(units.values()).count))
+    number = Column(name, unit=max(sorted({"", *units.values()}), key=list(units.values()).count))
     # Dashes and dots stand for missing values, and say nothing of the column's kind.
     counts = [count for value, count in found.items() if value.strip("-–—.*_")]
     for column, values in (number, units), (Column(name, "date"), dates):
@@ -85,6 +85,6 @@ def _refuse_slips(name: str, found: Counter[str]) -> None:
         other = usual.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
         if len(value) > 1 and count < found[other] and count <= max(1, found[other] // 100):
             raise InputError(
-                f"column {name!r} has {other!r} {found[other]} times and {value!r} {count}: spell them alike, "
-                f"pass {option('na_values', value)}, or leave the column out of {option('features')}"
+                f"column {name!r} has {other!r} {found[other]} times and {value!r} {count}: spell them "
+                f"alike, list one in {option('na_values')}, or leave the column out of {option('features')}"
             )

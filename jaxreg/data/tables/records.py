@@ -1,5 +1,8 @@
-"""Text as records, and records as cells. pyarrow is the parser; this file gives it text in the strict form
-that it takes: whole records, all of one width, with nothing between a separator and a quote."""
+"""Text as records, and records as cells.
+
+pyarrow is the parser. It takes whole records of one width, with nothing between a separator and a quote,
+and it lets a stray quote swallow rows in silence. So text is first checked, and put in that form.
+"""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,9 +11,12 @@ from typing import NamedTuple
 import pyarrow as pa
 from pyarrow import csv
 
+from jaxreg.data.reading import ReadOptions
 from jaxreg.data.tables.text import SKIPPED
+from jaxreg.errors import InputError, option
 
 SPACES = " "  # as a separator, any run of spaces and tabs
+_STAND_IN = "\x1f"  # for a separator of more than one byte, which pyarrow does not take
 
 
 class Row(NamedTuple):
@@ -21,29 +27,29 @@ class Row(NamedTuple):
 
 class Dialect:
     def __init__(self, sep: str) -> None:
-        self._written, self.sep = sep, sep if sep.isascii() else "\x1f"  # pyarrow's is one byte
-        gaps = " \t" if sep == SPACES else sep
-        edge, inside = re.escape(gaps + self.sep) + "\n", r'(?:[^"]++|"")*+'
-        pad = "" if sep == SPACES else " *+" if sep == "\t" else "[ \t]*+"
-        self._padded = re.compile(rf'(?<![^{edge}]){pad}("{inside}(?:"|\Z)){pad}')
+        self._written, self.sep = sep, sep if sep.isascii() else _STAND_IN
+        edge = re.escape(self.sep + ("\t" if sep == SPACES else sep)) + "\n"
+        pad = {SPACES: "", "\t": " *+"}.get(sep, "[ \t]*+")
+        inside = '(?:[^"]++|"")*+'
         # A quote opens a cell only at its start. Elsewhere, as in 5" nail, it is a letter.
-        quoted = rf'"(?<![^{edge}]"){inside}"(?![^{edge}])'
+        quoted, letter = f'"(?<![^{edge}]"){inside}"(?![^{edge}])', f'(?<=[^{edge}])"'
         self._quoted = re.compile(quoted)
-        self._sound = re.compile(rf'(?:[^"]++|{quoted}|(?<=[^{edge}])")*+')
-        self._record = re.compile(rf'((?:[^"\n]++|{quoted}|")*+)\n')
-        self.filler = self.sep + SKIPPED + ' \t"\n'  # all that an empty row holds
-        self.empty = re.compile(f"\n[{re.escape(self.filler[:-1])}]*+\n")
+        self._padded = re.compile(rf'(?<![^{edge}]){pad}("{inside}(?:"|\Z)){pad}')
+        self._bad_quote = re.compile(f'(?:[^"]++|{quoted}|{letter})*+"')
+        self._record = re.compile(f'((?:[^"\n]++|{quoted}|")*+)\n')
+        self.filler = f'{self.sep}{SKIPPED} \t"'  # all that an empty row holds
+        self._empty = re.compile(f"\n[{re.escape(self.filler)}]*+\n")
 
     def whole_records(self, text: str) -> tuple[str, str]:
         """The records before any quote that is still open or is stray, and the text that is left."""
         is_padded = '"' in text and " " in text and re.search('"(?: |(?<= "))', text)
-        if is_padded or self.sep in (SPACES, "\x1f"):
-            pieces = self._padded.split(text) if '"' in text else [text]
-            pieces[::2] = map(self._plain_separators, pieces[::2])
-            text = "".join(pieces).lstrip(" " * (self.sep == SPACES))
+        if is_padded or self.sep in (SPACES, _STAND_IN):
+            pieces = self._padded.split(text) if '"' in text else [text]  # every other one is quoted
+            pieces[::2] = map(self._with_plain_separators, pieces[::2])
+            text = "".join(pieces).removeprefix(" ")
         end = len(text)
-        while '"' in text and (sound := self._sound.match(text, 0, end).end()) < end:  # type: ignore[union-attr]
-            end = text.rfind("\n", 0, sound) + 1
+        while '"' in text and (bad := self._bad_quote.match(text, 0, end)):
+            end = text.rfind("\n", 0, bad.end()) + 1
         return text[:end], text[end:]
 
     def records(self, text: str, line: int) -> Iterator[tuple[int, str]]:
@@ -56,37 +62,42 @@ class Dialect:
     def width(self, record: str) -> int:
         return 1 + (self._quoted.sub("", record) if '"' in record else record).count(self.sep)
 
+    def has_empty_row(self, text: str) -> bool:
+        return bool(self._empty.search("\n" + text))
+
     def rows(self, text: str, line: int) -> list[Row]:
         """The rows that are not empty, whatever their widths."""
-        found = [
-            (*each, self.width(each[1])) for each in self.records(text, line) if each[1].strip(self.filler)
-        ]
-        if not (widest := max((width for *_, width in found), default=0)):
+        records = {at: record for at, record in self.records(text, line) if record.strip(self.filler)}
+        if not records:
             return []
-        padded = "".join(f"{record}{self.sep * (widest - width)}\n" for _, record, width in found)
+        widths = {at: self.width(record) for at, record in records.items()}
+        widest = max(widths.values())
+        padded = "".join(f"{records[at]}{self.sep * (widest - widths[at])}\n" for at in records)
         columns = self.parse(padded, widest, dict.fromkeys(range(widest), pa.string()))
-        cells = zip(*(column.to_pylist() for column in columns), strict=True)
-        return [
-            Row(n, list(row[:width]), text[0] == '"')
-            for (n, text, width), row in zip(found, cells, strict=True)
-        ]
+        rows = zip(records, *(column.to_pylist() for column in columns), strict=True)
+        return [Row(at, cells[: widths[at]], records[at][0] == '"') for at, *cells in rows]
 
     def parse(
-        self, text: str, width: int, types: Mapping[int, pa.DataType], **numbers: object
+        self, text: str, width: int, types: Mapping[int, pa.DataType], **marks: object
     ) -> list[pa.Array]:
-        """The columns in `types`. Raises ArrowInvalid for a row of another width or a cell of another type."""
-        data, names, wanted = text.encode(), list(map(str, range(width))), {str(j): types[j] for j in types}
+        """The columns in `types`. A row of another width, or a cell of another type, is ArrowInvalid."""
+        data, wanted = text.encode(), {str(place): kind for place, kind in types.items()}
         table = csv.read_csv(
             pa.BufferReader(data),
-            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
-            csv.ParseOptions(delimiter=self.sep, newlines_in_values=True, ignore_empty_lines=False),
-            csv.ConvertOptions(
-                include_columns=list(wanted), column_types=wanted, check_utf8=False, **numbers
+            csv.ReadOptions(
+                column_names=list(map(str, range(width))), use_threads=False, block_size=len(data)
             ),
+            csv.ParseOptions(delimiter=self.sep, newlines_in_values=True, ignore_empty_lines=False),
+            csv.ConvertOptions(include_columns=list(wanted), column_types=wanted, check_utf8=False, **marks),
         )
         return [chunk for column in table.columns for chunk in column.chunks]  # one block, so one chunk each
 
-    def _plain_separators(self, text: str) -> str:
+    def _with_plain_separators(self, text: str) -> str:
         if self.sep != SPACES:
             return text.replace(self._written, self.sep)
         return re.sub("  +", " ", text.replace("\t", " ")).replace(" \n", "\n").replace("\n ", "\n")
+
+
+def ragged(label: str, line: int, fields: int, width: int, options: ReadOptions) -> InputError:
+    advice = f"{options.how_to_skip(line)}, or check {option('sep')}, {option('header')}, {option('names')}"
+    return InputError(f"{label}, line {line}: {fields} fields where the table has {width}; {advice}")

@@ -64,7 +64,7 @@ class Source:
         raise NotImplementedError
 
     def last_row(self) -> tuple[int, Mapping[int, object]]:
-        """After a pass: the line of the last row (0 if there are no lines), and its cells that hold text."""
+        """After a pass: the last row's line (0 if it has none), and its text by column. -1 is its index."""
         raise NotImplementedError
 
     def views(self, groups: Sequence[Sequence[int]]) -> tuple[np.ndarray, ...] | None:

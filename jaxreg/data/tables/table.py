@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxreg.data.tables import kinds
 from jaxreg.data.tables.convert import converted
-from jaxreg.data.tables.source import Block, Column, Source, rows_per_block
+from jaxreg.data.tables.source import Column, Source, rows_per_block
 from jaxreg.errors import InputError, listing, option
 
 TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|合计|总计", re.IGNORECASE)
@@ -94,12 +94,12 @@ class Table:
             return
         report, waiting, rows = progress or (lambda done: None), [], 0
         for index, source in enumerate(self._share):
-            for block in converted(source, located[source], columns, keep_empty=keep_empty):
-                waiting.append(block)  # Chunks and files may be small, and each batch has a fixed cost.
-                if (rows := rows + block.rows) >= 0.8 * rows_per_block(len(columns)):
+            for floats, done in converted(source, located[source], columns, keep_empty=keep_empty):
+                waiting.append(floats)  # Chunks and files may be small, and each batch has a fixed cost.
+                if (rows := rows + len(floats[0])) >= 0.8 * rows_per_block(len(columns)):
                     yield _joined(waiting, groups)
                     waiting, rows = [], 0
-                    report((index + min(block.done, 1)) / len(self._share))
+                    report((index + min(done, 1)) / len(self._share))
         if rows:
             yield _joined(waiting, groups)
         report(1.0)
@@ -139,10 +139,10 @@ class Table:
         return found
 
 
-def _joined(blocks: list[Block], groups: Sequence[Sequence[Column]]) -> Matrices:
-    matrices = tuple(np.empty((sum(b.rows for b in blocks), len(group)), order="F") for group in groups)
+def _joined(blocks: list[list[np.ndarray]], groups: Sequence[Sequence[Column]]) -> Matrices:
+    matrices = tuple(np.empty((sum(len(b[0]) for b in blocks), len(group)), order="F") for group in groups)
     for place, target in enumerate(column for matrix in matrices for column in matrix.T):
-        np.concatenate([block.columns[place] for block in blocks], out=target)
+        np.concatenate([block[place] for block in blocks], out=target)
     return matrices
 
 

@@ -24,7 +24,7 @@ def decoded(file: File, encoding: str, size: int) -> Iterator[Chunk]:
         try:
             with xopen(raw, "rt", encoding=encoding, threads=0) as stream:
                 while text := stream.read(size).removeprefix("\ufeff") + stream.readline():
-                    if "\0" in text[:9]:  # UTF-16 without its byte order mark is valid UTF-8
+                    if line == 1 and "\0" in text[:9]:  # UTF-16 without its byte order mark is valid UTF-8
                         raise UnicodeError
                     text += "" if text.endswith("\n") else "\n"
                     count = np.count_nonzero(np.frombuffer(text.encode(), "u1") == ord("\n"))  # 4× str.count

@@ -75,7 +75,15 @@ def test_reads_as_the_clean_file(variant, write, load):
 
 
 @pytest.mark.parametrize(
-    "text", [BODY, "\ufeff" + BODY, "Prices\n" + BODY, BODY.replace("\n", ",\n"), BODY.replace(",", " ")]
+    "text",
+    [
+        BODY,
+        "\ufeff" + BODY,
+        "Prices\n" + BODY,
+        "Prices,,\n,,\n" + BODY,
+        BODY.replace("\n", ",\n"),
+        BODY.replace(",", " "),
+    ],
 )
 def test_no_header(text, write, load):
     result = load(write(text))

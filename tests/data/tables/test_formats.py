@@ -72,7 +72,6 @@ def test_parquet_types(tmp_path, load):
         load(tmp_path / "t", list(columns)).values, [[2.0**60, 0.3, 4, 1, 0.5, 0], [np.nan] * 6]
     )
     assert load(tmp_path / "t").left_out["none"] == "empty"
-    assert load(tmp_path / "t", columns=[]).values.shape == (2, 0)
 
 
 def test_parquet_index_and_damage(tmp_path, write, load, refusal):

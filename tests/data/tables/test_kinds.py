@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from jaxreg.data.tables import Column, kinds, source as sources
+from jaxreg.data.tables import Column, kinds
+from jaxreg.data.tables import source as sources
 
 
 @pytest.fixture(params=["frame", "csv", "large csv", "parquet", "xlsx"])
@@ -56,6 +57,7 @@ def test_what_is_used_and_left_out(store, load):
     [
         (["1", "1", "oops", "1"], 3),
         (["$5", "$7", "€6", "$6"], 3),
+        (["5 USD", "6 USD", "7 EUR", "8 GBP", "9 CHF"], 3),
         (["5", "6", "7 kg", "8"], 3),
         (["$5", "($7)", "$6", "$6"], 2),
         (["1", "2", "1_000", "4"], 3),

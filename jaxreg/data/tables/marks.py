@@ -1,0 +1,56 @@
+"""Which separator and which decimal mark a text file has."""
+
+import re
+from collections.abc import Iterable
+
+from jaxreg.data.tables.cells import AMBIGUOUS, DECIMAL, MISSING, QUANTITY, how_to_mark
+from jaxreg.data.tables.header import is_value, typical
+from jaxreg.data.tables.records import SPACES, Dialect, Row
+from jaxreg.errors import InputError
+
+FRACTION = re.compile(r"[.,](?<!\.\d\d\.)\d++(?!\.\d{4})")  # and not a part of a date
+
+
+def find_separator(text: str) -> str:
+    present = [sep for sep in (";", "\t", ",", "|") if sep in text]
+    present += [SPACES] if " " in text or "\t" in text else []
+    if present == [","]:
+        return ","
+    merits = {sep: merit for sep in present if (merit := _merit(text, sep))}
+    return max(merits, key=merits.__getitem__, default=",")
+
+
+def _merit(text: str, sep: str) -> tuple[bool, int, bool, float] | None:
+    """Best is a separator that yields numbers, then rows of one width, then the greatest share of numbers."""
+    dialect = Dialect(sep)
+    rows = [row.cells for row in dialect.rows(dialect.whole_records(text)[0], 1)]
+    if not rows or len((body := typical(rows))[0]) < 2:
+        return None
+    cells = [cell for row in body for cell in row[:30] if cell.strip() not in MISSING]
+    share = sum(map(is_value, cells)) / max(len(cells), 1)
+    has_value = [any(map(is_value, row)) for row in rows if len(row) == len(body[0])]
+    # A title may have the table's width by chance, so all the rows of words count as one: the header.
+    regular = sum(has_value) + (not all(has_value)) if share else len(has_value)
+    if sep != SPACES or share == 1:
+        return bool(share), regular, True, share
+    # Text has spaces in it anyway, so they give way to any other separator that yields numbers.
+    return (not re.search(r"[;|]|\D,|,\D", text), regular, False, share) if share else None
+
+
+def find_decimal(label: str, chunks: Iterable[list[Row]], *, must_show: bool) -> str:
+    """The mark of most numbers in the first chunk that shows one. In 1,234 it could group thousands."""
+    doubt = None
+    for rows in chunks:
+        votes: list[str] = []
+        for line, cell in ((row.line, cell.strip()) for row in rows for cell in row.cells):
+            if (fraction := FRACTION.search(cell)) and (quantity := QUANTITY.fullmatch(cell)):
+                doubt = doubt or f"{label}, line {line}: {cell!r} could be a fraction or thousands"
+                if DECIMAL.fullmatch(digits := quantity["digits"]) and not AMBIGUOUS.fullmatch(digits):
+                    votes.append(fraction[0][0])
+            if len(votes) == 100:
+                break
+        if votes:
+            return max(".,", key=votes.count)
+    if doubt and must_show:
+        raise InputError(f"{doubt}; {how_to_mark()}")
+    return "."
