@@ -43,11 +43,17 @@ def as_numbers(value: Any, name: str) -> Array:
         raise InputError(f"{name} is being traced. Inside jit, vmap or grad, use jaxreg.core")
     if hasattr(value, "toarray"):
         raise InputError(f"{name} is sparse. Pass {name}.toarray()")
+    if hasattr(type(value), "collect"):
+        raise InputError(f"{name} is a lazy query. Pass {name}.collect()")
     try:
         if is_pandas(value, "Series", "DataFrame"):
             value = value.to_numpy()
             if value.dtype == object:
                 value = np.where(sys.modules["pandas"].isna(value), np.nan, value)
+        elif is_table(value):
+            import pyarrow
+
+            value = pyarrow.table(value)
         if isinstance(value, np.ma.MaskedArray):
             value = np.where(np.ma.getmaskarray(value), np.nan, value.data)
         array = value if on_accelerator(value) else np.asarray(value)

@@ -90,7 +90,9 @@ def check_indexes(*values: Any) -> None:
 def _label(y: Any) -> object:
     """The name of a Series, or of a table's one column."""
     if is_table(y):
-        return next(iter(y.column_names if hasattr(type(y), "column_names") else y.columns))
+        return next(
+            iter(y.column_names if hasattr(type(y), "column_names") else getattr(y, "columns", ())), None
+        )
     return y.name if hasattr(type(y), "to_frame") else None
 
 

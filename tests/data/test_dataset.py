@@ -113,6 +113,7 @@ def test_a_category_keeps_its_order_and_its_levels(kind, tmp_path):
         (FRAME, np.sqrt(FRAME[["y"]])),
         (pl.from_pandas(FRAME), pl.from_pandas(FRAME)["y"].log()),
         (pl.from_pandas(FRAME), pl.from_pandas(FRAME).select("y")),
+        (pa.table(FRAME), pa.table(FRAME).select(["y"])),
     ],
 )
 def test_the_column_that_y_was_made_from_is_no_feature(table, y):

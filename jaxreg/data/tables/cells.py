@@ -19,10 +19,11 @@ BOOLEANS = {"true": 1.0, "false": 0.0}
 _DIGITS = r"[-+−]?(\d{1,3}([\s,.'’]\d{2,3})*[\s,.'’]\d{3}([.,]\d+)?|\d++[.,]?\d*+|[.,]\d+)([eE][-+]?\d+)?"
 CURRENCY = re.compile(r"[A-Z]{0,2}[$€£¥￥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?|kr\.?")
 _UNIT = r"(?!st$|nd$|rd$|th$|[-+.:/_])((sq\.?|square|cubic) )?[^\d\s(),;|]{1,12}[23]?"
+_DURATION = re.compile(r"(-?\d+) days?,? \+?(\d\d?):(\d\d):(\d\d\.?\d*)")  # as pandas writes one
 # A number as people decorate it: a bound, a currency, thousands marks, a unit.
 QUANTITY = re.compile(
     rf"(?P<sign>[-+−<>~(']?)((?P<currency>{CURRENCY.pattern})\s?)?(?P<digits>{_DIGITS})\s?"
-    rf"(?P<unit>{_UNIT})?(?P<after>[-+)]?)|[-+]?(?i:inf)"
+    rf"(?P<unit>{_UNIT})?(?P<after>[-+)]?)|[-+]?(?i:inf)|{_DURATION.pattern}"
 )
 DECIMAL = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a fraction, or thousands
@@ -81,6 +82,8 @@ class Spelling:
         is_doubtful = is_money and not self._is_told and AMBIGUOUS.fullmatch(digits)
         if self._plain.fullmatch(digits) and not is_doubtful:
             return float(digits.replace(",", ".").partition("(")[0])
+        if duration := _DURATION.fullmatch(cell):
+            return float(np.array(duration.groups(), float) @ [86400, 3600, 60, 1] / 86400)
         has_marks = re.fullmatch(_DIGITS, cell)
         raise ValueError(f"is not a plain number: {how_to_mark()}" if has_marks else "is not a number")
 

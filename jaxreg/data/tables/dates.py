@@ -8,15 +8,19 @@ from functools import lru_cache
 
 from jaxreg.errors import option
 
-_TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s?([AP]M|Z|UTC|[-+]\d\d(:?\d\d)?)?"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s?([AP]M|Z|UTC|[A-Z]{2,3}T|[-+]\d\d(:?\d\d)?)?"
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTH = rf"({_MONTHS})[a-z]*\.?"
+_NTH, _WEEKDAY = r"\d\d?(st|nd|rd|th)?", r"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _DAY = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d[-/](0[1-9]|1[0-2])|\d{8}(?=T)|"
-    r"\d\d?(?P<mark>[-/.])\d\d?(?P=mark)(\d{4}|\d\d)|"
-    rf"\d\d?[- /]?{_MONTH}[- /,]*(\d{{4}}|\d\d)|{_MONTH}[- ](\d\d?,?[- ])?\d{{4}}"
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|(19|20)\d\d[-/](0[1-9]|1[0-2])|(19|20)\d{6}(?=[T _])|"
+    r"\d{4}年\d\d?月\d\d?日|\d\d?(?P<mark>[-/.])\d\d?(?P=mark)(\d{4}|\d\d)|"
+    rf"{_NTH}[- /]?{_MONTH}[- /,]*(\d{{4}}|\d\d)|{_MONTH}[- ]({_NTH},?[- ])?(\d{{4}}|\d\d)"
 )
-_COMPACT_TIME = r"(?<=T)\d{4}(\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?"
-DATE = re.compile(rf"(?P<day>{_DAY})([T ,:]+(?P<time>{_TIME}|{_COMPACT_TIME}))?|{_TIME}", re.IGNORECASE)
+_COMPACT_TIME = r"\d{4}(\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?"
+DATE = re.compile(
+    rf"{_WEEKDAY}(?P<day>{_DAY})([T ,:_]+(?P<time>{_TIME}|{_COMPACT_TIME}))?|{_TIME}", re.IGNORECASE
+)
 _CLEAR_FORMS = ("%Y %m %d", "%Y %m", "%Y%m%d", "%d %b %Y", "%d %b %y", "%b %d %Y", "%b %Y")
 _ORDERS = {"%d %m %Y": "dmy", "%d %m %y": "dmy", "%m %d %Y": "mdy", "%m %d %y": "mdy", "%y %m %d": "ymd"}
 
@@ -54,7 +58,7 @@ def days(cell: str, orders: Callable[[], set[str]], date_format: str | None) -> 
 
 @lru_cache(maxsize=4096)
 def _readings(day: str) -> dict[str, date]:
-    parts, found = " ".join(re.findall(r"\d+|(?<![a-z])[a-z]{3}", day.lower())), {}
+    parts, found = " ".join(re.findall(rf"\d+|{_MONTHS}", day.lower())), {}
     for form in (*_CLEAR_FORMS, *_ORDERS):
         if not (form.startswith("%m") and "." in day):  # with dots, the month is never first
             with suppress(ValueError):
@@ -63,7 +67,7 @@ def _readings(day: str) -> dict[str, date]:
 
 
 def _iso_time(time: str) -> str:
-    time = time.upper().replace("UTC", "Z").replace(" ", "")
+    time = time.upper().replace("UTC", "Z").replace("GMT", "Z").replace(" ", "")
     if time.endswith("M"):
         return f"{datetime.strptime(time, '%I:%M:%S%p' if time.count(':') == 2 else '%I:%M%p'):%T}"
     return f"0{time}" if time[1] == ":" else time

@@ -165,13 +165,18 @@ class Delimited(Source):
         return Block([from_arrow(array, self.spelling) for array in arrays], len(arrays[0]), done, lines)
 
     def _evened(self, chunk: Chunk) -> Iterator[tuple[int, str]]:
-        """The records at the table's width, which only separators at the end of a row may alter."""
+        """The records at the table's width, which spare separators at the end of a row do not alter."""
         dialect, width = self.dialect, len(self.names)
         for line, record in dialect.records(chunk.text, chunk.lines.start):
             if (fields := dialect.width(record)) == width and (record.strip(" ") or self._keeps_empty_lines):
                 yield line, record
+            elif fields < width and dialect.sep == "\t" and self._is_row_of_numbers(record.split()):
+                yield line, "\t".join(record.split())  # spaces typed in place of a tab
             elif record.strip(" \t"):
                 filled = record.rstrip(dialect.sep + " \t") if record.strip(dialect.filler) else ""
                 if filled and not dialect.width(filled) <= width <= fields:
                     raise ragged(self.label, line, fields, width, self.options)
                 yield line, filled + dialect.sep * (width - dialect.width(filled))
+
+    def _is_row_of_numbers(self, cells: list[str]) -> bool:
+        return len(cells) == len(self.names) and all(map(self.spelling.is_plain, cells))

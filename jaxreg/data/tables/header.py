@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from jaxreg.data.reading import ReadOptions
 from jaxreg.data.tables.cells import BOOLEANS, DECIMAL, MISSING, QUANTITY
@@ -94,8 +95,8 @@ def find_header(label: str, top: list[Row], options: ReadOptions) -> tuple[list[
 
 def typical(rows: Sequence[list[str]]) -> list[list[str]]:
     """Some rows of data: they hold a value, come after any titles, and have the usual width."""
-    valued = [row for row in rows if any(map(is_value, row))] or rows
-    later = valued[len(valued) // 2 :]
+    valued = [row for row in rows if any(map(is_value, row))]
+    later = valued[len(valued) // 2 :] if len(valued) > 1 else rows[len(rows) // 2 :]
     widths, later_widths = list(map(len, rows)), list(map(len, later))
     usual = max(sorted(set(later_widths)), key=lambda width: (later_widths.count(width), widths.count(width)))
     return [row for row in later if len(row) == usual][:10]
@@ -128,12 +129,19 @@ def _are_labels(first: dict[int, str], below: list[list[str]], shape: Shape) -> 
         return len(labels) < len(shape.measured) or not any(map(str.isdigit, cells))
     if labels == sorted(set(labels)) and all(map(YEAR.fullmatch, labels)):
         return not any(map(YEAR.fullmatch, cells))
-    return 2 * sum(_is_far(first[j], [row[j].strip() for row in below[:50]]) for j in first) > len(first)
+    numbers = [_numbers([first[j], *(row[j].strip() for row in below[:50])]) for j in first]
+    steps = {round(b - a, 9) for a, b in pairwise(_numbers(labels))}
+    is_scale = len(labels) > 2 and len(steps) == 1  # such as wavelengths
+    return 2 * sum(_is_far(column, 0.5 if is_scale else 2) for column in numbers) > len(first)
 
 
-def _is_far(label: str, cells: list[str]) -> bool:
-    """Several times their range away, and more so when they are few."""
-    numbers = [float(cell.replace(",", ".")) for cell in (label, *cells) if DECIMAL.fullmatch(cell)]
-    if not DECIMAL.fullmatch(label) or len(numbers) < 3:
+def _numbers(cells: list[str]) -> list[float]:
+    return [float(cell.replace(",", ".")) for cell in cells if DECIMAL.fullmatch(cell)]
+
+
+def _is_far(numbers: list[float], ranges: float) -> bool:
+    """Whether the first lies that many times their range from the others, and further when they are few."""
+    if len(others := numbers[1:]) < 2:
         return False
-    return max(numbers) - min(numbers) > (3 + 30 / len(cells)) * (max(numbers[1:]) - min(numbers[1:]))
+    gap = max(numbers[0] - max(others), min(others) - numbers[0])
+    return gap > (ranges + 60 / len(others) ** 2) * (max(others) - min(others))

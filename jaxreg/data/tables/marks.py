@@ -34,7 +34,9 @@ def _merit(text: str, sep: str) -> tuple[bool, int, bool, float] | None:
     if sep != SPACES or share == 1:
         return bool(share), regular, True, share
     # Text has spaces in it anyway, so they give way to any other separator that yields numbers.
-    return (not re.search(r"[;|]|\D,|,\D", text), regular, False, share) if share else None
+    unquoted = re.sub('"[^"]*"', "", text)
+    has_other = re.search(r"[;|]|\D,|,\D", unquoted[len(unquoted) // 2 :])  # Titles come first.
+    return (not has_other, regular, False, share) if share else None
 
 
 def find_decimal(label: str, chunks: Iterable[list[Row]], *, must_show: bool) -> str:
@@ -43,7 +45,11 @@ def find_decimal(label: str, chunks: Iterable[list[Row]], *, must_show: bool) ->
     for rows in chunks:
         votes: list[str] = []
         for line, cell in ((row.line, cell.strip()) for row in rows for cell in row.cells):
-            if (fraction := FRACTION.search(cell)) and (quantity := QUANTITY.fullmatch(cell)):
+            if (
+                (fraction := FRACTION.search(cell))
+                and (quantity := QUANTITY.fullmatch(cell))
+                and ":" not in cell
+            ):
                 doubt = doubt or f"{label}, line {line}: {cell!r} could be a fraction or thousands"
                 if DECIMAL.fullmatch(digits := quantity["digits"]) and not AMBIGUOUS.fullmatch(digits):
                     votes.append(fraction[0][0])

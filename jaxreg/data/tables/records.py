@@ -5,6 +5,7 @@ and it lets a stray quote swallow rows in silence. So text is first checked, and
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -34,7 +35,7 @@ class Dialect:
         # A quote opens a cell only at its start. Elsewhere, as in 5" nail, it is a letter.
         quoted, letter = f'"(?<![^{edge}]"){inside}"(?![^{edge}])', f'(?<=[^{edge}])"'
         self._quoted = re.compile(quoted)
-        self._padded = re.compile(rf'(?<![^{edge}]){pad}("{inside}(?:"|\Z)){pad}')
+        self._padded = re.compile(rf'(?<![^{edge}]){pad}("{inside}(?:"|\Z)){pad}(?![^{edge}])')
         self._bad_quote = re.compile(f'(?:[^"]++|{quoted}|{letter})*+"')
         self._record = re.compile(f'((?:[^"\n]++|{quoted}|")*+)\n')
         self.filler = f'{self.sep}{SKIPPED} \t"'  # all that an empty row holds
@@ -67,15 +68,18 @@ class Dialect:
 
     def rows(self, text: str, line: int) -> list[Row]:
         """The rows that are not empty, whatever their widths."""
-        records = {at: record for at, record in self.records(text, line) if record.strip(self.filler)}
-        if not records:
-            return []
-        widths = {at: self.width(record) for at, record in records.items()}
-        widest = max(widths.values())
-        padded = "".join(f"{records[at]}{self.sep * (widest - widths[at])}\n" for at in records)
-        columns = self.parse(padded, widest, dict.fromkeys(range(widest), pa.string()))
-        rows = zip(records, *(column.to_pylist() for column in columns), strict=True)
-        return [Row(at, cells[: widths[at]], records[at][0] == '"') for at, *cells in rows]
+        by_width: dict[int, dict[int, str]] = defaultdict(dict)
+        for at, record in self.records(text, line):
+            if record.strip(self.filler):
+                by_width[self.width(record)][at] = record
+        found = []
+        for width, records in by_width.items():
+            columns = self.parse(
+                "\n".join([*records.values(), ""]), width, dict.fromkeys(range(width), pa.string())
+            )
+            rows = zip(records, *(column.to_pylist() for column in columns), strict=True)
+            found += [Row(at, cells, records[at][0] == '"') for at, *cells in rows]
+        return sorted(found)
 
     def parse(
         self, text: str, width: int, types: Mapping[int, pa.DataType], **marks: object
@@ -99,5 +103,5 @@ class Dialect:
 
 
 def ragged(label: str, line: int, fields: int, width: int, options: ReadOptions) -> InputError:
-    advice = f"{options.how_to_skip(line)}, or check {option('sep')}, {option('header')}, {option('names')}"
+    advice = f"{options.how_to_skip(line)}, or set {option('sep')}, {option('header')} or {option('names')}"
     return InputError(f"{label}, line {line}: {fields} fields where the table has {width}; {advice}")

@@ -12,7 +12,7 @@ from jaxreg.data.tables.convert import converted
 from jaxreg.data.tables.source import Column, Source, rows_per_block
 from jaxreg.errors import InputError, listing, option
 
-TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?|summe|gesamt|合计|总计", re.IGNORECASE)
+TOTAL = re.compile(r"(grand |sub)?totals?\b.*|(sum|mean|average|summe|gesamt|合计|总计):?", re.IGNORECASE)
 Matrices = tuple[np.ndarray, ...]
 
 

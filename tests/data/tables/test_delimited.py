@@ -108,6 +108,9 @@ def test_no_header(text, write, load):
         ('"x" "y"\n"24" 5 6\n"25" 7 8\n"33" 9 9\n', ["x", "y"], [[5, 6], [7, 8], [9, 9]]),
         ('"x","y"\n"24",5,6\n"25",7,8\n"33",9,9\n', ["x", "y"], [[5, 6], [7, 8], [9, 9]]),
         ("k x y\na 1 2\nb\t3\t4\na\t5 6\n", ["k", "x", "y"], [[0, 1, 2], [1, 3, 4], [0, 5, 6]]),
+        ('Sales, 2024\nx k\n1 "a,b"\n2 "c d"\n3 "a,b"\n', ["x", "k"], [[1, 0], [2, 1], [3, 0]]),
+        ("x\tk\t\n1\tA 1\t\n\tA 1\t\n2\tB 2\t\n", ["x", "k"], [[1, 0], [np.nan, 0], [2, 1]]),
+        ("the home town\na\nb\n", ["the home town"], [[0], [1]]),
         ("#,y\n1,2\n3,4\n", ["#", "y"], [[1, 2], [3, 4]]),
         ("#N/A,2\n#N/A,3\n1,4\n2,5\n", ["x1", "x2"], [[np.nan, 2], [np.nan, 3], [1, 4], [2, 5]]),
         ('k,y\n5" nail,1\n"a\nb",2\n5" nail,3\n', ["k", "y"], [[0, 1], [1, 2], [0, 3]]),
@@ -126,6 +129,15 @@ def test_a_doubtful_first_row_needs_the_option(first, write, load, refusal):
     assert "--header or --no-header" in refusal(path)
     assert len(load(path, header=True).values) == 2
     assert len(load(path, ["x3"], header=False).values) == 3
+
+
+@pytest.mark.parametrize(("mean", "deviation"), [(0.5, 0.2), (50, 20), (20_000, 3000)])
+def test_a_header_of_wavelengths_needs_the_option(mean, deviation, write, load, refusal):
+    values = np.random.default_rng(0).normal(mean, deviation, (40, 3))
+    body = "".join(",".join(map(str, row)) + "\n" for row in values)
+    assert "--header" in refusal(write("400,500,600\n" + body))
+    assert_array_equal(load(write("400,500,600\n" + body), header=True).values, values)
+    assert_array_equal(load(write(body)).values, values)
 
 
 def test_names_match_in_any_case(write, load):

@@ -119,6 +119,9 @@ def test_spellings_of_a_level(store, load, refusal):
         "2/1/24|2/13/24",
         "01.02.2024|13.02.2024",
         "20240201T000000|20240213T0000Z",
+        "20240201 000000|20240213_0000",
+        "Thu, 01 Feb 2024 00:00:00 GMT|Tuesday February 13th, 2024",
+        "2024年2月1日|2024年02月13日",
         "1 Feb 2024|13-FEB-24",
         "February 1, 2024|Feb 13 2024 12:00 AM",
         "2024-02-01T01:00:00+01:00|2024-02-13 0:00:00.000Z",
@@ -136,6 +139,8 @@ def test_date_spellings(cells, load):
         ("01/02/2024|03/04/2024", "could be 2024-01-02 or 2024-02-01"),
         ("13/02/24|14/02/24", "could be 2013-02-24 or 2024-02-13"),
         ("02/13/65|02/13/72", "could be in 1965 or 2065"),
+        ("Jan-14|Feb-14", "--date-format"),
+        ("2024-02-01 10:00 EST|2024-02-02 10:00 EST", "--date-format"),
         ("13-Feb-65|13-Feb-72", "could be in 1965 or 2065"),
         ("13/02/2024|02/13/2024", "'02/13/2024' is not a date"),
         ("2024-02-01|2024-02-30", "'2024-02-30' is not a date"),
@@ -170,10 +175,15 @@ def test_money_that_may_be_in_thousands_needs_the_decimal_mark(load, refusal):
     assert_array_equal(load(frame, decimal=",").values[:, 0], [110000, 95500])
 
 
-@pytest.mark.parametrize("label", ["Total", " TOTAL: ", "Grand total"])
+@pytest.mark.parametrize("label", ["Total", " TOTAL: ", "Grand total", "Total sales", "Average"])
 def test_a_total_in_any_column_is_refused(label, store, load, refusal):
     assert "total" in refusal(store(x=[1, 2, 3, 6], k=["a", "b", "a", label]), ["x"])
     assert len(load(store(x=[1, 2, 3, 6], k=["a", label, "a", label])).values) == 4
+
+
+def test_durations_are_days(store, load):
+    wait = pd.to_timedelta(["36h", "-6h", "36h", "0h"])
+    assert_array_equal(load(store(wait=wait)).values[:, 0], [1.5, -0.25, 1.5, 0])
 
 
 def test_a_total_in_the_index_is_refused(refusal):

@@ -109,3 +109,7 @@ def test_the_decimal_mark_is_judged_alike_however_late_it_shows(rows, write, loa
 def test_lines_are_counted_through_cells_of_several_lines(write, refusal):
     text = "k,x\n" + '"a\n\nb",1\n\n' * ROWS + "c,oops\n"
     assert f"(line {4 * ROWS + 2})" in refusal(write(text))
+
+
+def test_spaces_in_place_of_tabs(write, load):
+    assert_array_equal(load(write("x\ty\n" + "1\t2\n" * ROWS + "3  4\n")).values[-1], [3, 4])
