@@ -1,14 +1,18 @@
 """NumPy and JAX arrays, behind the same face as a file."""
 
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from __future__ import annotations
 
-import jax
+import sys
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
 import numpy as np
 
 from jaxreg.data.tables import Column
 from jaxreg.errors import InputError
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array, Float
 
 
 def is_pandas(value: object, *kinds: str) -> bool:
@@ -17,21 +21,39 @@ def is_pandas(value: object, *kinds: str) -> bool:
     return pandas is not None and isinstance(value, tuple(getattr(pandas, kind) for kind in kinds))
 
 
+def is_table(value: object) -> bool:
+    """A DataFrame, or an Arrow stream of rows. A lone column may speak the stream protocol too."""
+    kind = type(value)  # A DataFrame would answer for a column named dtype.
+    is_column = hasattr(kind, "dtype") or hasattr(kind, "num_chunks")
+    return is_pandas(value, "DataFrame") or (hasattr(kind, "__arrow_c_stream__") and not is_column)
+
+
 def on_accelerator(value: object) -> bool:
-    return isinstance(value, jax.Array) and any(device.platform != "cpu" for device in value.devices())
+    jax = sys.modules.get("jax")
+    return (
+        jax is not None
+        and isinstance(value, jax.Array)
+        and any(device.platform != "cpu" for device in value.devices())
+    )
 
 
-def as_numbers(value: Any, name: str) -> Any:
+def as_numbers(value: Any, name: str) -> Array:
     """A real array, with no copy where `value` is one already. One on an accelerator stays there."""
-    if isinstance(value, jax.core.Tracer):
+    if "jax" in sys.modules and isinstance(value, sys.modules["jax"].core.Tracer):
         raise InputError(f"{name} is being traced. Inside jit, vmap or grad, use jaxreg.core")
     if hasattr(value, "toarray"):
         raise InputError(f"{name} is sparse. Pass {name}.toarray()")
+    if hasattr(type(value), "collect"):
+        raise InputError(f"{name} is a lazy query. Pass {name}.collect()")
     try:
         if is_pandas(value, "Series", "DataFrame"):
             value = value.to_numpy()
             if value.dtype == object:
                 value = np.where(sys.modules["pandas"].isna(value), np.nan, value)
+        elif is_table(value):
+            import pyarrow
+
+            value = pyarrow.table(value)
         if isinstance(value, np.ma.MaskedArray):
             value = np.where(np.ma.getmaskarray(value), np.nan, value.data)
         array = value if on_accelerator(value) else np.asarray(value)
@@ -42,7 +64,7 @@ def as_numbers(value: Any, name: str) -> Any:
         raise InputError(f"{name} must hold real numbers: {error}") from None
 
 
-def as_vector(value: Any, name: str) -> Any:
+def as_vector(value: object, name: str) -> Float[Array, " rows"]:
     array = as_numbers(value, name)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
         raise InputError(f"{name} has shape {array.shape}; it must hold one number for each row")
@@ -55,7 +77,7 @@ class ArrayTable:
     named = False
     paths = ()
 
-    def __init__(self, values: Any, width: int | None = None) -> None:
+    def __init__(self, values: object, width: int | None = None) -> None:
         """A vector is one column, unless rows are known to be `width` long and it is one such row."""
         matrix = as_numbers(values, "X")
         if matrix.ndim < 2:
@@ -70,22 +92,30 @@ class ArrayTable:
     def find(self, name: str) -> str | None:
         return name if name in self._positions else None
 
-    def last_column(self) -> str:
+    def last_column(self, besides: Collection[str] = ()) -> str:
         raise InputError("y is missing: pass an array, or the name of a column")
 
     def choose(self, names: Sequence[str], *, asked: bool) -> tuple[tuple[Column, ...], dict[str, str]]:
         return tuple(map(Column, names)), {}
 
     def read(
-        self, groups: Sequence[Sequence[Column]], progress: Callable[[float], None] | None = None
-    ) -> Iterator[tuple[Any, ...]]:
+        self,
+        groups: Sequence[Sequence[Column]],
+        progress: Callable[[float], None] | None = None,
+        *,
+        keep_empty: bool = False,
+    ) -> Iterator[tuple[Array, ...]]:
         yield tuple(self._select(group) for group in groups)
 
-    def _select(self, columns: Sequence[Column]) -> Any:
+    def refuse_footers(self) -> None:
+        """An array has no labels."""
+
+    def _select(self, columns: Sequence[Column]) -> Float[Array, "rows columns"]:
         if any(column.kind == "category" for column in columns):
             raise InputError("X is an array, but the model reads text columns. Pass a DataFrame or a file")
-        positions = [self._positions[column.name] for column in columns]
-        first = positions[0] if positions else 0
+        if not (positions := [self._positions[column.name] for column in columns]):
+            return np.empty((len(self._matrix), 0))
+        first = positions[0]
         if positions == list(range(first, first + len(positions))):
             return self._matrix[:, first : first + len(positions)]
         return self._matrix[:, np.array(positions)]
