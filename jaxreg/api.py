@@ -9,7 +9,7 @@ from typing import Any, Never, ParamSpec, TypeVar
 
 from jaxreg.core.columns import Scale
 from jaxreg.data.folds import CrossValidation
-from jaxreg.data.reading import Marks
+from jaxreg.data.reading import Words
 from jaxreg.pipeline import run_fit, run_solve, run_sweep
 from jaxreg.results import Fit, Sweep
 from jaxreg.run.arguments import Data, LossLike, Model, Numbers, OptimizerLike, Schedule, Several, Side
@@ -46,9 +46,13 @@ def fit(
     sep: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
-    na_values: Marks | None = None,
+    na_values: Words | None = None,
+    keep_na: Words | None = None,
+    date_format: str | None = None,
     sheet: str | int | None = None,
     header: bool | None = None,
+    names: Sequence[str] | None = None,
+    skip_lines: str | int | Sequence[str | int] | None = None,
     **optimizer_options: Any,
 ) -> Fit:
     """Minimise J = (Σ sᵢ·loss(f(xᵢ), yᵢ) + ½·l2·‖w‖²) / m by gradient descent.
@@ -62,7 +66,7 @@ def fit(
         array([2.])
 
     Data options:
-        X: An array, a table, or the path or glob of a file.
+        X: An array, a table, or the path of a file, a glob or a Parquet folder.
         y: An array, or a column's name. Default: the table's last column.
         features: Terms, such as "size", "sqrt(age)", "a^2" or "a*b". Default: every other column.
         degree: Add all products of the numeric terms up to this degree. Default: 1.
@@ -84,9 +88,13 @@ def fit(
         sep: The separator between cells. Default: judged from the file.
         decimal: The decimal mark, "." or ",". Default: judged from the file.
         encoding: Of a text file. Default: UTF-8.
-        na_values: Marks for a missing value, such as -200, besides the usual ones. Default: none.
+        na_values: Words for a missing value, such as -200, besides the usual ones. Default: none.
+        keep_na: Usual marks, such as "NA", that are levels in a text column. Default: none.
+        date_format: How dates are written, such as "%d/%m/%y". Default: judged from the column.
         sheet: The name or position of a workbook's sheet. Default: the only one with data.
         header: Whether the first row holds names. Default: judged from the file.
+        names: A name for each column. Default: the header's, or x1, x2, …
+        skip_lines: Lines to pass over, counted from 1, such as "2,40-". Default: none.
 
     Descent options:
         learning_rate: α, or an optax schedule. Default: from the curvature, or from a short trial.
@@ -123,9 +131,13 @@ def solve(
     sep: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
-    na_values: Marks | None = None,
+    na_values: Words | None = None,
+    keep_na: Words | None = None,
+    date_format: str | None = None,
     sheet: str | int | None = None,
     header: bool | None = None,
+    names: Sequence[str] | None = None,
+    skip_lines: str | int | Sequence[str | int] | None = None,
     **unknown: Never,
 ) -> Fit:
     """Find the optimum of the cost that `fit` descends, with evidence that it is one.
@@ -183,9 +195,13 @@ def sweep(
     sep: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
-    na_values: Marks | None = None,
+    na_values: Words | None = None,
+    keep_na: Words | None = None,
+    date_format: str | None = None,
     sheet: str | int | None = None,
     header: bool | None = None,
+    names: Sequence[str] | None = None,
+    skip_lines: str | int | Sequence[str | int] | None = None,
     **optimizer_options: Any,
 ) -> Sweep:
     """Run `fit` for every combination of the options that are given as lists.

@@ -43,7 +43,8 @@ class Scaler:
             dataset = reopen_dataset(self._design.features.schema, X, NO_TARGET, read_options(read))
             parts = [scaled_features(self._design, self._scaling, batch) for batch in dataset.batches()]
         scaled = np.concatenate([np.empty((0, len(self.centre))), *parts])
-        return scaled.ravel() if np.ndim(X) == 1 and 1 in scaled.shape else scaled  # type: ignore[arg-type]
+        is_vector = getattr(X, "ndim", 2) == 1 or (isinstance(X, Sequence) and np.ndim(X) == 1)
+        return scaled.ravel() if is_vector and 1 in scaled.shape else scaled
 
     def inverse_transform(self, scaled: ArrayLike) -> np.ndarray:
         """The features in their original units."""

@@ -8,22 +8,24 @@ from numpy.typing import ArrayLike
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
-    from sklearn.utils import check_array
+    from sklearn.utils import check_array, check_consistent_length
     from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 except ImportError as error:
     raise ImportError(
         "jaxreg.sklearn needs scikit-learn 1.6+: install jaxreg's sklearn extra, or scikit-learn itself"
     ) from error
 
-from jaxreg import fit, solve
+from jaxreg import Fit, fit, solve
 from jaxreg.data.arrays import as_vector, is_pandas, is_table
 from jaxreg.data.terms import parse_term
 from jaxreg.errors import InputError
+from jaxreg.results.scoring import share_explained
+from jaxreg.run.functions import as_loss
 
 if TYPE_CHECKING:
     import optax
 
-_METHODS = {"descent": fit, "solve": solve}
+_METHODS: dict[str, Callable[..., Fit]] = {"descent": fit, "solve": solve}
 
 
 class Regressor(RegressorMixin, BaseEstimator):
@@ -53,7 +55,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         epsilon: float | None = None,
         optimizer: "str | optax.GradientTransformation | Callable[..., object] | None" = None,
         optimizer_options: Mapping[str, Any] | None = None,
-        loss: Callable[..., Any] | None = None,
+        loss: Callable[..., Any] | str | None = None,
         batch_size: int | None = None,
         seed: int | None = None,
     ) -> None:
@@ -89,10 +91,30 @@ class Regressor(RegressorMixin, BaseEstimator):
         if result.rows_dropped:
             raise _missing(result.dropped_rows[0])
         self.result_, self.n_iter_ = result, result.steps
-        self.coef_, self.intercept_ = self._by_column(result.feature_names, result.weights), result.bias
+        self.coef_, self.intercept_ = (
+            self._by_column(result.feature_names, np.asarray(result.weights)),
+            result.bias,
+        )
         return self
 
     def predict(self, X: ArrayLike) -> np.ndarray:
+        """In the units of y: under a logistic or Poisson loss, probabilities or rates."""
+        prediction = self._linear_prediction(X)
+        return self.result_.as_response(prediction)
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R², or for another of `jaxreg.losses` the share of its deviance that is explained."""
+        check_is_fitted(self, "result_")
+        if not self.result_.has_response:
+            raise InputError("this loss is not least at prediction = y, so it has no R². Pass a scorer")
+        if self.result_.loss in ("squared", "function"):
+            return float(super().score(X, y, sample_weight))
+        prediction, actual = self._linear_prediction(X), np.asarray(column_or_1d(y), float)
+        weight = None if sample_weight is None else np.asarray(sample_weight, float)
+        check_consistent_length(prediction, actual, weight)
+        return share_explained(as_loss(self.result_.loss), prediction, actual, weight)
+
+    def _linear_prediction(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self, "result_")
         prediction = self.result_.predict(self._checked(X, reset=False))
         if (is_missing := np.isnan(prediction)).any():

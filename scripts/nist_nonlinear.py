@@ -67,7 +67,8 @@ def row(name, problem):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print(
-        "| Problem | jaxreg | its standard errors | `curve_fit` | `curve_fit`, tolerances 1e-15 |\n|---|--:|--:|--:|--:|"
+        "| Problem | jaxreg | its standard errors | `curve_fit` | `curve_fit`, at 1e-15 |"
+        "\n|---|--:|--:|--:|--:|"
     )
     for name, problem in json.loads((Path(sys.argv[1]) / "certified.json").read_text()).items():
         print(row(name, problem), flush=True)

@@ -49,7 +49,8 @@ jaxreg.fit(X, X[:, 0], scale="zcore")
 jaxreg.solve("a.csv", steps=3)
 jaxreg.sweep("a.csv", scale=["max", "zcore"])
 jaxreg.fit("a.csv", "y", optimizer=optax.sgd, momentum=0.9, loss=jaxreg.losses.huber(2)).predict(X).sum()
-jaxreg.sweep(X, [1, 2, 3], learning_rate=np.ones(3), l2=[0, 1.5], scale=["max", "none"], degree=range(3), cv=5).best.cost + 1
+jaxreg.sweep(X, [1, 2, 3], learning_rate=np.ones(3), l2=[0, 1.5], cv=5).best.cost + 1
+jaxreg.sweep(X, [1, 2, 3], scale=["max", "none"], degree=range(3))
 """)
     output = run_python("-m", "mypy", "--follow-imports=silent", tmp_path / "use.py", cwd=ROOT).stdout
     assert sorted({int(line) for line in re.findall(r"use.py:(\d+): error", output)}) == [3, 4, 5, 6], output

@@ -125,3 +125,15 @@ def test_missing_scikit_learn_names_the_extra():
     code = "import sys; sys.modules['sklearn'] = None; import jaxreg.sklearn"
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert "ImportError: jaxreg.sklearn needs" in error and "sklearn extra" in error
+
+
+def test_the_estimator_follows_the_loss():
+    from sklearn.linear_model import PoissonRegressor
+
+    rng = np.random.default_rng(0)
+    X, weight = rng.normal(size=(200, 3)), rng.uniform(size=200)
+    y = rng.poisson(np.exp(X[:, 0]))
+    peer = PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    ours = Regressor(loss="poisson").fit(X, y)
+    assert_allclose(ours.predict(X), peer.predict(X), rtol=1e-7)
+    assert ours.score(X, y, weight) == pytest.approx(peer.score(X, y, weight))

@@ -167,6 +167,32 @@ def test_text_columns_are_one_hot_and_identifiers_are_left_out():
     assert_allclose(
         fit.weights, least_squares(np.column_stack([X, city == "Lima", city == "Oslo", X**2]), y)[1:]
     )
-    assert jaxreg.solve(frame, y, features=["x*city"]).feature_names == ["x*city=Lima", "x*city=Oslo"]
+    assert jaxreg.solve(frame, y, features=["x*city"]).feature_names == [
+        "x*city=Bern",
+        "x*city=Lima",
+        "x*city=Oslo",
+    ]
     with pytest.raises(ValueError, match="'Rome'"):
         fit.predict(frame.assign(city="Rome"))
+
+
+@given(seeds, st.floats(-6, 6))
+def test_weights_are_relative_as_in_statsmodels(seed, power):
+    (X, y), weight = table(seed=seed), np.random.default_rng(seed).lognormal(size=120) * 10**power
+    fit, wls = jaxreg.solve(X, y, sample_weight=weight), sm.WLS(y, with_ones(X), weight).fit()
+    assert_allclose(
+        fit.summary(), np.column_stack([wls.params, wls.bse, wls.tvalues, wls.pvalues, wls.conf_int()])
+    )
+    assert_allclose([fit.r2, fit.residual_sd], [wls.rsquared, wls.scale**0.5])
+
+
+@allow_warnings
+def test_rows_that_are_left_out_leave_no_trace_in_the_origin(tmp_path):
+    seconds = np.arange(300.0)
+    y = (seconds - 100) ** 3 / 1e4 + np.cos(seconds)
+    (tmp_path / "a.csv").write_text("x,y\n" + "0,\n" * 200)
+    pd.DataFrame({"x": 1.7e9 + seconds, "y": y}).to_csv(tmp_path / "b.csv", index=False)
+    wanted = np.polynomial.Polynomial.fit(seconds, y, 3)(seconds)
+    together = np.append(np.zeros(299), 1.7e9 + seconds), np.append(np.full(299, np.nan), y)
+    for data in ([tmp_path / "*.csv"], together):
+        assert_allclose(jaxreg.solve(*data, degree=3).predict(1.7e9 + seconds), wanted, atol=1e-9)

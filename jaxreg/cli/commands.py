@@ -128,6 +128,9 @@ def _estimate(
     if plot is not None and kind not in ("png", "svg", "pdf", "jpg", "jpeg"):
         raise InputError(f"--plot is {plot!r}; the name must end in .png, .svg, .pdf or .jpg")
 
+    if save is not None and method is jaxreg.sweep and "cv" not in options:
+        _require_a_winner(options)
+
     try:
         with signals.interruptible():
             result = method(file, target, **options)
@@ -139,13 +142,21 @@ def _estimate(
         with replacing(plot, inputs) as image:
             jaxreg.plots.overview(result).savefig(image, format=kind, dpi=120)
     statuses = result.columns["status"] if isinstance(result, jaxreg.Sweep) else [result.status]
-    if all(status == "diverged" for status in statuses):
+    if all(status in ("diverged", "unbounded") for status in statuses):
         if save is not None:
             _notify(f"{save} was not written: there is no model to save.")
         return FAILED
     if save is not None:
         (result.best if isinstance(result, jaxreg.Sweep) else result).save(save)
     return OK
+
+
+def _require_a_winner(options: dict[str, Any]) -> None:
+    from jaxreg.results.ranking import why_costs_differ
+    from jaxreg.run.grid import make_grid
+
+    if reason := why_costs_differ(make_grid(options, "sweep")):
+        raise InputError(f"--save needs a best trial. {reason}")
 
 
 def _guarded(work: Callable[[], int]) -> int:

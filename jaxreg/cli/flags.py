@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 from jaxreg.errors import InputError
 
-LOSSES = {"huber": "huber_loss", "logistic": "sigmoid_binary_cross_entropy"}
-
 
 class Flag(NamedTuple):
     help: str
@@ -26,17 +24,6 @@ def whole_number(text: str) -> int:
     if not float(text).is_integer():
         raise ValueError
     return int(text) if text.isdigit() else int(float(text))
-
-
-def loss(name: str) -> Any:
-    import optax
-
-    function = getattr(optax.losses, LOSSES.get(name, name), None)
-    if name != "squared" and not callable(function):
-        raise InputError(
-            f"--loss is {name!r}; it must be squared, huber, logistic, or a name in optax.losses"
-        )
-    return function
 
 
 READ = {
@@ -64,6 +51,11 @@ DATA = {
     ),
     "l2": Flag("The ridge penalty on the scaled weights.", "X", number),
     "sample_weight": Flag("The column of row weights.", "NAME"),
+    "loss": Flag(
+        "squared, absolute, huber[:DELTA], quantile:Q, logistic, poisson, or a name in optax.losses.",
+        "NAME",
+        str,
+    ),
 }
 DESCENT = {
     "learning_rate": Flag("α. Default: from the curvature.", "X", number, ("--learning-rate", "--alpha")),
@@ -76,7 +68,6 @@ DESCENT = {
     "b1": Flag("For the optimizer.", "X", number),
     "b2": Flag("For the optimizer.", "X", number),
     "weight_decay": Flag("For the optimizer.", "X", number),
-    "loss": Flag("squared, huber, logistic, or a name in optax.losses.", "NAME", loss),
     "batch_size": Flag("Rows in a minibatch. Default: all.", "N", whole_number),
     "seed": Flag("Shuffles minibatches and folds.", "N", whole_number),
     "record_every": Flag("Keep every Nth cost in the history.", "N", whole_number),
@@ -88,7 +79,10 @@ KEEP = {
     "plot": Flag("Draw the result in this PNG, SVG or PDF file.", "FILE"),
     "save": Flag("Save the model in this JSON file.", "FILE"),
 }
-OUTPUT = {"output": Flag("Write to this file, not to standard output.", "FILE")}
+OUTPUT = {
+    "response": Flag("Probabilities or rates, not logits or logs.", spellings=("--response",)),
+    "output": Flag("Write to this file, not to standard output.", "FILE"),
+}
 
 
 def spell(name: str, value: object) -> str:

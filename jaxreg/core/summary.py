@@ -100,7 +100,7 @@ def merge(summaries: Sequence[Summary]) -> Summary:
 
 
 def _split_off_means(ones: Array, data: Array) -> tuple[Array, Array]:
-    """The means, and one row fewer of deviations: Householder's reflection turns `ones` onto the first row."""
+    """The means, and one row fewer of deviations: a reflection turns `ones` onto the first row."""
     xp, weight = data.__array_namespace__(), dot(ones, ones)
     means = dot(ones, data) / nonzero(weight)
     length = xp.copysign(weight**0.5, ones[0])

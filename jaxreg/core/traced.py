@@ -84,7 +84,7 @@ def shapes_of(tree: PyTree) -> PyTree:
 
 
 def is_stateless(function: object) -> bool:
-    """Whether this is one of optax's functions or ours. They read no variable, so one trace serves for good."""
+    """Whether this is one of optax's functions or ours. They read no variable: one trace will do."""
     module = getattr(function, "__module__", None) or ""
     is_top_level = "<" not in getattr(function, "__qualname__", "<")
     return module.startswith(("optax.", "jaxreg.")) and is_top_level

@@ -92,7 +92,8 @@ def split_folds(cv: CrossValidation, batch: Batch) -> Folds:
         splits = tuple((rows[train], rows[test]) for train, test in pairs)  # type: ignore[union-attr, index]
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(
-            f"{option('cv')} must be a number of folds, a splitter, or (train, test) pairs of row positions: {error}"
+            f"{option('cv')} must be a number of folds, a splitter, or "
+            f"(train, test) pairs of row positions: {error}"
         ) from None
     if not splits:
         raise InputError("cv gave no folds. An iterator of splits can be used only once")

@@ -28,8 +28,9 @@ def require_memory(cells: float) -> None:
     """Rows are held about four times over: as read, scaled, in blocks, and on the device."""
     if (needed := 4 * 8 * cells) > (available := memory_bytes()):
         raise InputError(
-            f"descent on rows, and a splitter as {option('cv')}, need the rows in memory: about {needed / 1e9:.3g} GB, "
-            f"of {available / 1e9:.3g} GB here. With no rate, optimizer or steps, and a number of folds, they stream"
+            f"descent on rows, and a splitter as {option('cv')}, need the rows in memory: about "
+            f"{needed / 1e9:.3g} GB, of {available / 1e9:.3g} GB here. With no rate, optimizer or steps, "
+            "and a number of folds, they stream"
         )
 
 

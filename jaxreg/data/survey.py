@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -56,13 +56,17 @@ def with_common_levels(dataset: Dataset, hosts: Hosts) -> Dataset:
     """Every process must have the same columns, and knows the levels that the others have met."""
     if hosts.count == 1:
         return dataset
-    everywhere = hosts.gather(lambda: [astuple(column)[:3] for column in dataset.schema.columns])
+    everywhere = hosts.gather(
+        lambda: [
+            (each.name, f"{each.kind} {each.unit}".strip(), each.levels) for each in dataset.schema.columns
+        ]
+    )
     headings = [[f"{name} ({kind})" for name, kind, _ in columns] for columns in everywhere]
     for index, heading in enumerate(headings):
         if heading != headings[0]:
             raise InputError(f"process {index} has {listing(heading)}; process 0 has {listing(headings[0])}")
 
-    def joined(column: Column, versions: tuple[tuple[str, str, list[str]], ...]) -> Column:
+    def joined(column: Column, versions: tuple[tuple[str, str, tuple[str, ...]], ...]) -> Column:
         orders = {tuple(levels) for *_, levels in versions}
         return column if len(orders) == 1 else replace(column, levels=tuple(sorted(set(chain(*orders)))))
 

@@ -46,8 +46,8 @@ def why_costs_differ(grid: Grid) -> str:
     if not unlike:
         return ""
     return (
-        f"Costs under different values of {' and '.join(sorted(map(option, unlike)))} cannot be compared, so no "
-        f"trial is best. Rank them by validation error: pass {option('cv', 5)}"
+        f"Costs under different values of {' and '.join(sorted(map(option, unlike)))} cannot be "
+        f"compared, so no trial is best. Rank them by validation error: pass {option('cv', 5)}"
     )
 
 

@@ -33,7 +33,10 @@ def cause_of_stall(task: Task, objective: InPasses, params: Vector) -> str:
             f"parameters to spare. Try another {option('init')}, or add a small {option('l2')}."
         )
     if not objective.shape.bend:
-        return "The loss has a kink, where no gradient can show an optimum. Of such losses, quantile and absolute are solved exactly for the linear model."
+        return (
+            "The loss has a kink, where no gradient can show an optimum. Of such losses, the quantile "
+            "and the absolute are solved exactly, for the linear model."
+        )
     return (
         "The gradient is not level there. The function may have a kink, a wrong derivative or too few digits."
     )
@@ -56,10 +59,10 @@ def parameter_names(params: PyTree) -> list[str]:
 def _of_escape(task: Task, direction: Vector) -> str:
     names = [task.survey.design.features.names[at] for at in np.flatnonzero(direction[1:])]
     if not names:
-        return "The cost falls for ever as the intercept grows, as it does when every target is the same. Check the target."
+        return "The cost falls for ever along the intercept. Check that the targets are not all the same."
     return (
         f"The cost falls for ever along {listing(names)}, as it does when features separate the classes, or "
-        f"a level has only zero counts. Add a penalty, such as {option('l2', 1)}, or leave those features out."
+        f"a level has only zero counts. Add a penalty, such as {option('l2', 1)}, or drop those features."
     )
 
 

@@ -88,7 +88,8 @@ def make_grid(given: Mapping[str, Any], caller: str) -> Grid:
     takes_rate = any(accepts(factory, "learning_rate") for factory in factories)
     if has_rate and not takes_rate:
         raise InputError(
-            f"this optimizer has no {option('learning_rate')}: it sets its own, or is built, as optax.adam(0.1) is"
+            f"this optimizer has no {option('learning_rate')}: it sets its own, "
+            "or is built, as optax.adam(0.1) is"
         )
     if caller == "sweep" and takes_rate and not has_rate and not (axes and set(axes) <= _MODEL_OPTIONS):
         axes[RUNG] = list(range(LADDER_RUNGS))

@@ -16,7 +16,7 @@ def solve_task(task: Task) -> Iterator[Trials]:
 
 
 def fit_task(task: Task) -> Iterator[Trials]:
-    """The descent that was asked for. With nothing chosen, least squares still descends: that costs little."""
+    """The descent that was asked for. With nothing chosen, least squares still descends."""
     group = task.group
     if group.chooses_nothing and (not task.options.is_least_squares or is_ruled_by_outliers(task)):
         return solve_task(task)

@@ -53,8 +53,8 @@ def refine(task: Task, coefficients: Vector, ridge: float) -> Answer:
 
 
 def _less_penalty(task: Task, sums: Double, answer: Double, ridge: float) -> Vector:
-    """Each slope's mean product with the residuals, less the penalty's gradient. At the optimum they cancel."""
-    design, spreads = task.survey.design, [0, *map(Fraction, task.problem.basis.scaling.spread)]
+    """Each slope's mean product with the residuals, less the penalty's gradient, which cancels it."""
+    design, spreads = task.survey.design, [Fraction(), *map(Fraction, task.problem.basis.scaling.spread)]
     weights = design.original_exactly(_exactly(answer))
     totals = [each / Fraction(float(task.problem.summary.weight)) for each in _exactly(sums[:-1])]
     for row, column, value in design.exact_unmix:

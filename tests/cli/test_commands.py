@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +16,8 @@ import jaxreg
 from jaxreg import core
 from jaxreg.cli.cache import private_cache_folder
 from jaxreg.cli.commands import app
+from jaxreg.core.objectives.on_device import OnDevice
+from jaxreg.core.objectives.quadratic import Quadratic
 from jaxreg.data.tables import source
 from scripts.make_housing import housing_csv
 from tests.oracles import HOUSING, allow_warnings, least_squares, run_python, table
@@ -154,7 +157,7 @@ def test_names_stay_text(tmp_path):
         (["fit", "--alpha", "0.1,0.2"], "use sweep"),
         (["solve", "--degree", "1,2"], "use sweep"),
         (["fit", "--loss", "hubber"], "--loss"),
-        (["fit", "--loss", "cosine_distance"], "loss must"),
+        (["fit", "--loss", "cosine_distance"], "--loss must"),
         (["fit", "--loss", "ctc_loss"], "loss"),
         (["fit", "--optimizer", "adam", "--momentum", "0.9"], "'--momentum'"),
         (["sweep", "--cv", "2,3"], "cv must be"),
@@ -196,9 +199,9 @@ def test_a_cache_folder_that_others_can_write_is_not_used(tmp_path, monkeypatch)
 
 def test_an_interrupted_sweep_prints_its_trials(tmp_path):
     program = """
-from jaxreg.engine.watch import Watch
+from jaxreg.runtime import Runtime
 import sys
-Watch.show = lambda watch, label, fraction: label == "Descending" and print(file=sys.stderr, flush=True)
+Runtime.show = lambda _, label, fraction: label == "Descending" and print(file=sys.stderr, flush=True)
 from jaxreg.cli.commands import app
 app("sweep --alpha 1e-9,1e-8 --steps 1e9 --record-every 100000".split())
 """
@@ -230,3 +233,42 @@ def test_file_options_as_flags(tmp_path):
     fit = as_json("solve", tmp_path / "t.csv", "--skip-lines", "1,6-", "--names", "x,k,y", "--keep-na", "NA")
     assert fit["feature_names"] == ["x", "k=NA"]
     assert_allclose(fit["weights"], [2, 1])
+
+
+def test_a_sweep_with_no_winner_to_save_is_refused_before_it_runs(tmp_path):
+    result = jaxreg_("sweep", "--l2", "0,1", "--save", tmp_path / "m.json", status=2)
+    assert "--cv 5" in result.stderr and not result.stdout
+
+
+def test_the_commands_follow_the_loss(tmp_path):
+    data, model, (X, y) = tmp_path / "data.csv", tmp_path / "model.json", table()
+    labels = 1 * (y + 3 * np.cos(np.arange(120)) > y.mean())
+    pd.DataFrame(X).add_prefix("c").assign(y=labels).to_csv(data, index=False)
+    assert "deviance" in jaxreg_("solve", data, "--loss", "logistic", "--save", model).stdout
+    probabilities = np.array(jaxreg_("predict", model, data, "--response").stdout.split()[1:], float)
+    assert_allclose((probabilities - labels) @ X, 0, atol=1e-7)
+    assert as_json("check", data, "--loss", "logistic")["ok"]
+    assert "−1 and 1" in jaxreg_("fit", data, "--loss", "hinge_loss", status=2).stderr
+    trials = as_json("sweep", "--loss", "quantile:0.1,quantile:0.9")["trials"]
+    assert [(each["loss"], each["status"]) for each in trials] == [
+        (f"quantile:{q}", "converged") for q in (0.1, 0.9)
+    ]
+
+    pd.DataFrame({"x": X[:, 0], "y": 1 * (X[:, 0] > X[:, 0].mean())}).to_csv(data, index=False)
+    assert "--l2 1" in jaxreg_("solve", data, "--loss", "logistic", status=1).stdout
+
+
+@pytest.mark.parametrize("objective", [Quadratic, OnDevice])
+def test_check_fails_on_a_fault_in_an_objective_that_trains(objective, monkeypatch):
+    cost = objective.cost
+    monkeypatch.setattr(objective, "cost", lambda self, theta, step=0: cost(self, 1.001 * theta, step))
+    jax.clear_caches()
+    try:
+        assert "FAILED" in jaxreg_("check", status=1).stdout
+    finally:
+        jax.clear_caches()
+
+
+def test_counts_give_the_standard_errors_of_repeated_rows():
+    relative, counts = (as_json("solve", "--sample-weight", "floors", *flag) for flag in ([], ["--counts"]))
+    assert (relative["degrees_of_freedom"], counts["degrees_of_freedom"]) == (494, HOUSES[:, 2].sum() - 6)

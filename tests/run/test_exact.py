@@ -41,7 +41,7 @@ def linear_program(A, y, q, weight):
 
 
 def peer_optimum(loss, Z, y, weight, l2, near):
-    """θ from another library. Where none takes the penalty, a general method must fail to improve on `near`."""
+    """θ from another library. Where none has this objective, a general method searches round `near`."""
     A = with_ones(Z)
     if loss.name == "logistic":
         peer = LogisticRegression(C=1 / l2 if l2 else np.inf, solver="newton-cholesky", tol=1e-13).fit(

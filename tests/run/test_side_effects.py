@@ -60,7 +60,8 @@ during = set()
 Runtime.show = lambda *_: during.add(signal.getsignal(signal.SIGINT)) or 1 / {int(not fails)}
 with contextlib.suppress(ZeroDivisionError):
     jaxreg.fit([1, 2, 3], [2, 4, 7])
-print(len(during - {{signal.default_int_handler}}), signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+usual = signal.default_int_handler
+print(len(during - {{usual}}), signal.getsignal(signal.SIGINT) is usual)
 """
     assert run_python("-c", program).stdout.split() == ["1", "True"]
 

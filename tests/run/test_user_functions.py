@@ -31,11 +31,12 @@ def test_a_loss_reads_the_current_value_and_compiles_once(compilations):
 
 
 def test_descent_reads_the_current_value_and_compiles_once(compilations):
+    def huber(z, y):
+        return optax.huber_loss(z, y, delta=delta)
+
     histories, counts = [], []
-    for delta in (0.5, 2.0):
-        fit = jaxreg.fit(
-            X, Y, loss=lambda z, y: optax.huber_loss(z, y, delta=delta), learning_rate=0.3, steps=9
-        )
+    for delta in (0.5, 2.0):  # noqa: B007
+        fit = jaxreg.fit(X, Y, loss=huber, learning_rate=0.3, steps=9)
         histories.append(fit.history)
         counts.append(len(compilations))
     assert counts[0] == counts[1]
@@ -102,7 +103,8 @@ from jaxreg.core import compiled
 warnings.simplefilter("ignore")
 x = np.linspace(0, 1, 50)
 for call in range(1, 25):
-    jaxreg.fit(x, x, loss=lambda z, y: (z - y) ** 2 + 1e-9 * (z - y) ** (2 * call), learning_rate=0.1, steps=3)
+    loss = lambda z, y: (z - y) ** 2 + 1e-9 * (z - y) ** (2 * call)
+    jaxreg.fit(x, x, loss=loss, learning_rate=0.1, steps=3)
     print(open("/proc/self/statm").read().split()[1], compiled._jitted.cache_info().currsize)
 """
     pages, programs = np.loadtxt(run_python("-c", program).stdout.splitlines()).T

@@ -139,7 +139,7 @@ def _weighted_jacobian(
 
 
 @compiled
-def _projections(model: Traced, params: Array, block: Block, signs: Array) -> jax.Array:
+def _projections(model: Traced, params: Array, block: Block, signs: Array) -> Array:
     _, pull_back = _linearised(model, params, block.X)
     roots = jnp.sqrt(block.weighted(jnp.ones(len(block.y))))
     return jax.vmap(lambda sign: pull_back(sign * roots)[0])(signs)

@@ -82,7 +82,7 @@ class InPasses(ABC):
 
     @abstractmethod
     def curvature(self, params: Vector, damping: float) -> Matrix:
-        """F, with FᵀF the Hessian less the model's own second derivatives, and rows weighted by `row_bend`."""
+        """F, with FᵀF the Gauss-Newton Hessian: that of the rows, each weighted by `row_bend`."""
 
     @abstractmethod
     def metric(self, params: Vector) -> Spectrum[np.ndarray]:

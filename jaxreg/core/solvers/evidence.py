@@ -74,7 +74,7 @@ class Evidence(NamedTuple):
         return self._is_perfect_fit() or (self.is_determined and is_balanced and is_still)
 
     def is_refuted(self) -> bool:
-        """A user's function may have a wrong derivative, which vanishes in the wrong place. Its values tell."""
+        """A user's function may have a wrong derivative, which vanishes elsewhere. Its values tell."""
         objective, point = self.objective, self.point
         if objective.objective.model is None and not isinstance(objective.objective.loss, Function):
             return False

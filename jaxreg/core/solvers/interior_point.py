@@ -157,7 +157,7 @@ def _smoothed(objective: Linear, barrier: Barrier) -> Linear:
 
 
 def _duality_gap(objective: Linear, barrier: Barrier, params: Vector, step: Vector) -> float:
-    """After a full Newton step the rows' slopes balance exactly. NaN if one is steeper than the loss allows."""
+    """After a full Newton step the rows' slopes balance exactly. NaN if one is steeper than the loss."""
     line, change = objective.lift @ params, objective.lift @ step
 
     def sums(block: Block) -> Vector:
