@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import jax
@@ -13,7 +12,7 @@ import numpy as np
 from jaxreg.core.solver import BatchedSolver, Solution, Solver, Status
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Array, Float, Int, PyTree
+    from jaxreg.core.arrays import Array, Float, Int, PyTree, Scalar
 
 Cost = TypeVar("Cost")
 Memory = TypeVar("Memory")
@@ -31,7 +30,10 @@ def take_step(
 ) -> Solution[Memory]:
     """One step under jit. A run that has stopped keeps its result."""
     is_running = solution.status == Status.RUNNING
-    newest = partial(jnp.where, is_running)
+
+    def newest(new: Scalar, old: Scalar) -> jax.Array:
+        return jnp.where(is_running, new, old)
+
     before, after = solution.iterate, solver.step(objective, solution.iterate, step, is_running)
     status = solver.terminate(objective, after, step)
     after = after._replace(cost=newest(after.cost, before.cost), gap=newest(after.gap, before.gap))

@@ -66,6 +66,6 @@ def _holding(dataset: Dataset, batches: list[Batch]) -> Dataset:
         return replace(dataset, held=batches[0])
     if not batches:
         return replace(dataset, held=Batch(np.empty((0, len(dataset.schema.columns))), np.empty(0), None, 0))
-    *parts, _ = zip(*batches, strict=True)
-    X, y, weight = (None if part[0] is None else np.concatenate(part) for part in parts)
-    return replace(dataset, held=Batch(X, y, weight, 0))
+    X, *sides, _ = zip(*batches, strict=True)
+    y, weight = (None if side[0] is None else np.concatenate(side) for side in sides)
+    return replace(dataset, held=Batch(np.concatenate(X), y, weight, 0))

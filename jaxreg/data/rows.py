@@ -114,10 +114,13 @@ def rows_of(
 
     def convert(batch: Batch, run: range | Indices) -> Block:
         if is_as_given and survey.is_clean:
-            X, y, weight, _ = take(batch, run)
-            return Block(X.astype("float64", copy=False), y, weight)
-        values, (_, y, weight, _) = expand(design, batch, run)
-        return Block(values[1:-1].T if scale is None else scale(values[1:-1].T), y, weight)
+            source = take(batch, run)
+            X = source.X.astype("float64", copy=False)
+        else:
+            values, source = expand(design, batch, run)
+            X = values[1:-1].T if scale is None else scale(values[1:-1].T)
+        assert source.y is not None
+        return Block(X, source.y, source.weight)
 
     count = sum(survey.parts[part].rows for part in parts)
     weight = float(sum(survey.parts[part].summary.weight for part in parts))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,10 +20,19 @@ from jaxreg.runtime import float64
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from jaxreg.core.arrays import Vector
+    from jaxreg.core.arrays import Matrix, Vector
     from jaxreg.run.arguments import Data, Side
 
 _MOST_POINTS, _MOST_FEATURES = 2000, 16
+
+
+class Points(NamedTuple):
+    X: Matrix
+    y: Vector
+
+    @property
+    def batch(self) -> Batch:
+        return Batch(self.X, self.y, None, 0)
 
 
 def fitted_curve(
@@ -72,7 +81,7 @@ def residuals(
     """The target less the prediction, against the prediction."""
     fit = _usable(result)
     rows, ax = _rows(fit, X, y, _MOST_POINTS), axes(ax)
-    prediction = _response(fit, rows)
+    prediction = _response(fit, rows.batch)
     _dots(ax, prediction, rows.y - prediction)
     ax.axhline(0, color=GREY, lw=1)
     title = f"Residuals of {len(prediction):,} rows"
@@ -90,7 +99,7 @@ def scaling(
     fit = fit_of(result)
     names = fit.feature_names
     shown = [position_of(name, names, "features") for name in features or names[:_MOST_FEATURES]]
-    rows, pair = _rows(fit, X, NO_TARGET)._replace(y=None), pair_of_axes(ax)
+    rows, pair = _rows(fit, X, NO_TARGET).batch, pair_of_axes(ax)
     for panel, (title, problem) in zip(pair, before_and_after(fit, X, NO_TARGET), strict=True):
         values = scaled_features(fit.predictor.design, problem.scaling(), rows)[:, shown]
         least, lower, median, upper, greatest = np.quantile(values, [0, 0.25, 0.5, 0.75, 1], axis=0)
@@ -122,13 +131,13 @@ def before_and_after(fit: Fit, X: Data | None, y: object) -> list[tuple[str, Lea
         if X is None and fit.training is not None:
             part = fit.training.survey.whole
         else:
-            part = summarise_part(design, _rows(fit, X, y), None, wants_extremes=True)
+            part = summarise_part(design, _rows(fit, X, y).batch, None, wants_extremes=True)
         return [
             (title, pose_part(part, design, scale, fit.intercept, ddof)) for scale, title in titles.items()
         ]
 
 
-def _rows(fit: Fit, X: Data | None, y: object, most: int | None = None) -> Batch:
+def _rows(fit: Fit, X: Data | None, y: object, most: int | None = None) -> Points:
     """Complete rows, evenly spaced: the caller's, or those that the fit kept."""
     if X is not None:
         dataset = reopen_dataset(fit.predictor.design.features.schema, X, y, read_options({}))
@@ -141,7 +150,7 @@ def _rows(fit: Fit, X: Data | None, y: object, most: int | None = None) -> Batch
     if not len(table := table[np.isfinite(table).all(axis=1)]):
         raise InputError("there is no complete row to plot. Pass X= and y=")
     table = table[:: -(-len(table) // (most or len(table)))]
-    return Batch(table[:, :-1], table[:, -1], None, 0)
+    return Points(table[:, :-1], table[:, -1])
 
 
 def fit_of(result: Fit | Sweep) -> Fit:
