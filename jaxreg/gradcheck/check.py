@@ -1,6 +1,8 @@
-"""The entry points: gather the witnesses, then have them judged."""
+"""The entry points: trace the user's function at two precisions, then have it examined."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -8,29 +10,109 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from .layout import Layout, Misshapen
-from .precision import EPS, resolution
+from . import versions
+from .autodiff import Autodiff, gradient
+from .call import Call
+from .closed_form import ClosedForm
+from .examination import examine
+from .layout import Layout, PyTree
 from .report import GradientReport
-from .survey import Survey
-from .verdict import disagreement, judge
-from .witnesses import ClosedForm, Objective, objective_of, prepare
+from .staging import Stage
 
 
 def check_gradient(
-    fun: Callable[..., Any],
-    params: Any,
-    grad: Callable[..., Any] | None = None,
+    fun: Callable[..., PyTree],
+    params: PyTree,
+    grad: Callable[..., PyTree] | None = None,
     *,
     args: tuple[Any, ...] = (),
+    has_aux: bool = False,
+    argnums: int | Sequence[int] = 0,
     order: int = 1,
     seed: int = 0,
 ) -> GradientReport:
-    """Compare `jax.grad(fun)`, the closed form `grad` and finite differences at `params`, in float64.
+    """Compare autodiff, a closed form and finite differences, and name the line if autodiff is wrong.
 
-    `fun(params, *args)` returns a real scalar. `grad(params, *args)` returns a pytree like `params`
-    and may be plain NumPy. Leaves that are not floating-point are left alone. `order=2` also checks
-    a Hessian-vector product. `seed` fixes the random directions.
+    The comparison is in float64, with error bars, so there is no tolerance to choose. Autodiff is checked
+    in reverse and in forward mode, and again at the precision in which your program runs.
+
+    Args:
+        fun: `fun(params, *args)` returns a number, an array or a pytree of them.
+        params: Any pytree, such as an equinox or flax module. Its floating-point leaves are checked.
+        grad: A closed form with the same arguments. It returns a pytree like `params`, or for other
+            outputs than one number the Jacobian, as `jax.jacrev` would. It may be plain NumPy.
+        args: Further arguments of `fun` and `grad`.
+        has_aux: Whether `fun` returns a pair, of which only the first is differentiated.
+        argnums: Which arguments to differentiate by: 0 is `params`, 1 the first of `args`.
+        order: 2 also checks a Hessian-vector product.
+        seed: Fixes the random directions and cotangents.
+
+    Returns:
+        A `GradientReport`, which is true if the verdict is "ok".
+
+    Raises:
+        ValueError: If an argument is not as described.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> report = check_gradient(lambda w: jnp.sum(w**2), jnp.array([1.0, 2.0]), lambda w: w)
+        >>> report.verdict, report.culprit, report.hint
+        ('wrong', 'closed_form', 'the gradient is too small by a factor of 2')
     """
+    _validate(fun, grad, args, order, seed)
+    user = Stage(x64=bool(jax.config.jax_enable_x64), in_double=False)
+    rng = np.random.default_rng(seed)
+    with _probing():
+        call = Call(fun, (params, *args), _positions(argnums, 1 + len(args)), has_aux)
+        autodiff = versions.in_double(call, user)
+        as_called, note = versions.as_called(call, user, autodiff)
+        closed_form = None if grad is None else ClosedForm(grad, call, autodiff.stage)
+        cotangent = versions.random_cotangent(call.outputs, autodiff, rng)
+        report = examine(autodiff, as_called, closed_form, call.layout, cotangent, rng)
+        if order == 2 and report.ok:
+            report = _second_order(report, autodiff, as_called, call.layout, cotangent, rng)
+        return replace(report, coverage=report.coverage + note, modes=autodiff.modes)
+
+
+def assert_gradient(
+    fun: Callable[..., PyTree],
+    params: PyTree,
+    grad: Callable[..., PyTree] | None = None,
+    *,
+    args: tuple[Any, ...] = (),
+    has_aux: bool = False,
+    argnums: int | Sequence[int] = 0,
+    order: int = 1,
+    seed: int = 0,
+) -> None:
+    """`check_gradient` for a test: fail unless the verdict is "ok".
+
+    Args:
+        fun: `fun(params, *args)` returns a number, an array or a pytree of them.
+        params: Any pytree. Its floating-point leaves are checked.
+        grad: A closed form of the gradient or Jacobian, with the same arguments as `fun`.
+        args: Further arguments of `fun` and `grad`.
+        has_aux: Whether `fun` returns a pair, of which only the first is differentiated.
+        argnums: Which arguments to differentiate by: 0 is `params`, 1 the first of `args`.
+        order: 2 also checks a Hessian-vector product.
+        seed: Fixes the random directions and cotangents.
+
+    Raises:
+        AssertionError: With the report as its message.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> assert_gradient(lambda w: jnp.sum(w**2), jnp.array([1.0, 2.0]), lambda w: 2 * w)
+    """
+    __tracebackhide__ = True
+    report = check_gradient(
+        fun, params, grad, args=args, has_aux=has_aux, argnums=argnums, order=order, seed=seed
+    )
+    if not report.ok:
+        raise AssertionError(str(report))
+
+
+def _validate(fun: object, grad: object, args: object, order: object, seed: object) -> None:
     if not callable(fun):
         raise ValueError(f"fun must be a function of params, not {type(fun).__name__}")
     if grad is not None and not callable(grad):
@@ -43,88 +125,59 @@ def check_gradient(
         raise ValueError(f"order must be 1 or 2, not {order!r}")
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise ValueError(f"seed must be a non-negative integer, not {seed!r}")
-    rng = np.random.default_rng(seed)
-    # Probes leave the function's domain on purpose, so NaN must be neither an error nor a warning.
-    with (
-        jax.enable_x64(True),
-        jax.disable_jit(False),
-        jax.debug_nans(False),
-        jax.debug_infs(False),
-        np.errstate(all="ignore"),
-    ):
-        layout = Layout(params)
-        objective = objective_of(fun, layout, tuple(args))
-        survey = Survey(objective, layout, rng)
-        closed_form = None if grad is None else ClosedForm(grad, layout, tuple(args))
-        report = _examine(objective, layout, survey, closed_form)
-        if order == 1 or not report.ok:
-            return report
-        # The gradient of ∇f·v is the Hessian times v, so the same check applies.
-        vector = np.where(survey.scale > 0, survey.scale, 1.0) * rng.standard_normal(len(layout.point))
-        product = prepare(lambda x: jnp.vdot(objective.traceable_gradient(x), vector), layout.point)
-        second = _examine(product, layout, Survey(product, layout, rng), None)
-    if second.ok:
-        return replace(report, coverage=f"{report.coverage} A Hessian-vector product was checked as well.")
-    return replace(second, hint=f"first derivatives pass, but in the Hessian-vector product {second.hint}")
 
 
-def assert_gradient(
-    fun: Callable[..., Any],
-    params: Any,
-    grad: Callable[..., Any] | None = None,
-    *,
-    args: tuple[Any, ...] = (),
-    order: int = 1,
-    seed: int = 0,
-) -> None:
-    """Raise `AssertionError`, with the report as its message, unless `check_gradient` says "ok"."""
-    __tracebackhide__ = True
-    report = check_gradient(fun, params, grad, args=args, order=order, seed=seed)
-    if not report.ok:
-        raise AssertionError(str(report))
-
-
-def _examine(
-    objective: Objective, layout: Layout, survey: Survey, closed_form: ClosedForm | None
-) -> GradientReport:
-    if not np.isfinite(survey.value):
-        value = "NaN" if np.isnan(survey.value) else "infinite"
-        return GradientReport(
-            "wrong", hint=f"the function is {value} at these parameters, so it has no gradient"
+def _positions(argnums: int | Sequence[int], count: int) -> int | tuple[int, ...]:
+    several = isinstance(argnums, Sequence)
+    given = list(argnums) if isinstance(argnums, Sequence) else [argnums]
+    positions = [int(n) % count for n in given if isinstance(n, int | np.integer) and -count <= n < count]
+    if not given or len(set(positions)) < len(given):
+        raise ValueError(
+            f"argnums must be one or more distinct integers from 0 to {count - 1}, not {argnums!r}"
         )
+    return tuple(positions) if several else positions[0]
+
+
+@contextmanager
+def _probing() -> Iterator[None]:
+    """Probes leave the function's domain on purpose, so neither a NaN nor a refusal may raise an alarm."""
+    callbacks, quiet = logging.getLogger("jax._src.callback"), logging.Filter("nothing")
+    callbacks.addFilter(quiet)  # it logs each exception that it also raises
     try:
-        closed = None if closed_form is None else closed_form(layout.point)
-    except Misshapen as fault:
-        return GradientReport("wrong", "closed_form", fault.args[0], f"it returns {fault.args[1]}")
-    survey.measure_coordinates()
-    eps = max(objective.eps, closed_form.eps if closed_form else EPS)
-    if objective.in_double and closed_form is None:
-        eps = min(eps, float(np.finfo(np.float32).eps))  # only rounded constants are left to allow for
-    slack = survey.rounding(objective.gradient, eps)
-    if closed_form is not None and closed is not None:
-        gap = np.abs(survey.autodiff - closed)
-        if ((gap > slack) & (gap < 1e6 * slack)).any() or (
-            slack[gap > 0] == 0
-        ).any():  # maybe its own rounding
-            slack = np.maximum(slack, survey.rounding(closed_form, eps))
-        survey.measure_disputed(disagreement(survey.autodiff, closed, slack))
-    if np.isfinite(survey.autodiff).all():
-        survey.measure_directions(slack)
-    else:
-        survey.measure_disputed(np.isnan(survey.autodiff) + 1.0 * ~np.isfinite(survey.autodiff))
-    report = judge(layout, survey, closed, slack)
-    return replace(report, coverage=_coverage(layout, survey, closed is not None, eps))
+        with (
+            jax.enable_x64(True),
+            jax.disable_jit(False),
+            jax.debug_nans(False),
+            jax.debug_infs(False),
+            np.errstate(all="ignore"),
+        ):
+            yield
+    finally:
+        callbacks.removeFilter(quiet)
 
 
-def _coverage(layout: Layout, survey: Survey, has_closed_form: bool, eps: float) -> str:
-    size, measured = len(layout.point), len(survey.slopes)
-    text = f"Finite differences on {measured:,} of {size:,} coordinates"
-    if survey.directions:
-        text += f" and along {survey.directions} random directions through the rest"
-    if has_closed_form:
-        text += f"; closed form against autodiff on all {size:,}"
-    if layout.skipped:
-        text += f"; non-float leaves left alone: {layout.skipped}"
-    if eps > EPS:
-        text += f"; lower-precision values limit the comparison to about {resolution(eps):.0e}"
-    return text + "."
+def _second_order(
+    first: GradientReport,
+    autodiff: Autodiff,
+    as_called: Autodiff | None,
+    layout: Layout,
+    cotangent: np.ndarray,
+    rng: np.random.Generator,
+) -> GradientReport:
+    """The gradient of ∇f·v is the Hessian times v, so the same check applies."""
+    size = np.abs(autodiff.point)
+    vector = np.where(size > 0, size, 1.0) * rng.standard_normal(len(size))
+
+    def along_vector(of: Autodiff) -> Autodiff:
+        def product(x: jax.Array) -> jax.Array:
+            found = gradient(of.modes[0], of.function, x, jnp.asarray(cotangent, x.dtype))
+            return jnp.vdot(found, vector.astype(x.dtype))[None]
+
+        return Autodiff(product, of.stage, of.point)
+
+    second = examine(
+        along_vector(autodiff), as_called and along_vector(as_called), None, layout, np.ones(1), rng
+    )
+    if second.ok:
+        return replace(first, coverage=f"{first.coverage} A Hessian-vector product was checked as well.")
+    return replace(second, hint=f"first derivatives pass, but in the Hessian-vector product {second.hint}")

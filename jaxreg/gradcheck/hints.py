@@ -5,43 +5,40 @@ import numpy as np
 from .layout import Layout
 
 
-def describe(layout: Layout, index: int, found: np.ndarray, truth: np.ndarray, margin: np.ndarray) -> str:
+def describe(
+    layout: Layout, point: np.ndarray, index: int, found: np.ndarray, truth: np.ndarray, margin: np.ndarray
+) -> str:
     """`truth` is NaN where it is unknown, and is good to ± `margin` elsewhere."""
-    block = layout.block_of(index)
+    segment = layout.segment_of(index)
     if not np.isfinite(found[index]):
-        return (
-            f"{'NaN' if np.isnan(found[index]) else 'infinite'} at {layout.locate(index)}; the usual causes"
-            " are the untaken branch of a `where`, and a norm or sqrt at zero"
-        )
+        return f"{'NaN' if np.isnan(found[index]) else 'infinite'} at {layout.locate(index)}"
     known = np.isfinite(truth) & np.isfinite(found)
 
     def explained_by(model: np.ndarray, span: slice, looseness: float = 1.0) -> bool:
         close = np.abs(found[span] - model) <= looseness * margin[span] + 1e-6 * np.abs(model - truth[span])
         return bool((close | ~known[span] | np.isnan(model)).all())
 
-    if not found[block.span].any():
-        return (
-            f"{block.name()} is left at zero, though the function depends on it; is it behind stop_gradient?"
-        )
-    square = len(block.shape) == 2 and block.shape[0] == block.shape[1]
-    if square and np.isfinite(truth[block.span]).all():
-        transposed = truth[block.span].reshape(block.shape).T.ravel()
-        if explained_by(transposed, block.span, 10):
-            return f"{block.name()} is transposed"
+    if not found[segment.span].any():
+        return f"{segment.name()} is left at zero, though the function depends on it"
+    square = len(segment.shape) == 2 and segment.shape[0] == segment.shape[1]
+    if square and np.isfinite(truth[segment.span]).all():
+        transposed = truth[segment.span].reshape(segment.shape).T.ravel()
+        if explained_by(transposed, segment.span, 10):
+            return f"{segment.name()} is transposed"
     factor, excess = found[index] / truth[index], found[index] - truth[index]
     scaled = abs(truth[index]) > margin[index] and not 0 < abs(found[index]) <= margin[index]
     # Any error in one number is "a factor", so a pattern needs several numbers that are off.
     off = known & (np.abs(found - truth) > margin)
-    scopes = [("the gradient", slice(None)), (block.name(), block.span)]
+    scopes = [("the gradient", slice(None)), (segment.name(), segment.span)]
     scopes = [(name, span) for name, span in scopes if off[span].sum() > 1]
     if not scopes and abs(abs(factor) - 1) + (factor < 0) > 0.2:
         scopes = [(layout.locate(index), slice(index, index + 1))]
     for name, span in scopes:
         if scaled and explained_by(factor * truth[span], span, 10 * max(1, abs(factor))):
             return f"{name} {_name_factor(factor, margin[index] / abs(truth[index]))}"
-    rate = excess / layout.point[index]
+    rate = excess / point[index]
     for name, span in scopes:
-        if np.isfinite(rate) and explained_by(truth[span] + rate * layout.point[span], span, 10):
+        if np.isfinite(rate) and explained_by(truth[span] + rate * point[span], span, 10):
             return f"{name} is off by {rate:.4g} times the parameters, as if a penalty were missing or extra"
     share = f" ({100 * excess / truth[index]:+.3g}%)" if abs(truth[index]) > margin[index] else ""
     return f"{layout.locate(index)} is off by {excess:.4g}{share}"

@@ -1,118 +1,129 @@
 """The floating-point leaves of a pytree as one real vector, and back."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.tree_util import keystr
+from jax.tree_util import KeyPath, keystr
 
+from .precision import is_inexact, widen
 
-def is_inexact(leaf: Any) -> bool:
-    if isinstance(leaf, np.ndarray | np.generic | jax.Array):
-        return jnp.issubdtype(leaf.dtype, jnp.inexact)
-    return isinstance(leaf, float | complex)
-
-
-def widen(leaf: Any) -> np.ndarray:
-    """A double-precision copy."""
-    return np.array(leaf, np.complex128 if np.iscomplexobj(leaf) else np.float64)
-
-
-class Misshapen(ValueError):
-    """A gradient does not have the parameters' structure. The arguments are where and how."""
+PyTree = Any
 
 
 @dataclass(frozen=True)
-class Block:
+class Segment:
     """A real leaf, or one half of a complex leaf, and its place in the vector."""
 
     leaf: int
-    path: tuple[Any, ...]
+    path: KeyPath
     part: str  # "", ".real" or ".imag"
     shape: tuple[int, ...]
     span: slice
 
-    def name(self, index: str = "") -> str:
-        return (keystr(self.path) + index or "params") + self.part
+    @property
+    def leaf_name(self) -> str:
+        return keystr(self.path) or "params"
 
     @property
     def size(self) -> int:
         return self.span.stop - self.span.start
 
+    def name(self, index: str = "") -> str:
+        return (keystr(self.path) + index or "params") + self.part
+
+    def half(self, array: Any) -> Any:
+        return (array.imag if self.part == ".imag" else array.real).ravel()
+
 
 class Layout:
-    def __init__(self, params: Any) -> None:
-        found, self._tree = jax.tree.flatten_with_path(params)
-        self._leaves = [leaf for _, leaf in found]
-        self.skipped = sum(not is_inexact(leaf) for leaf in self._leaves)
-        self.blocks: list[Block] = []
-        size = 0
+    def __init__(self, tree: PyTree) -> None:
+        found, self._structure = jax.tree.flatten_with_path(tree)
+        self.leaves = [leaf for _, leaf in found]
+        self.segments: list[Segment] = []
+        self.left_alone: dict[KeyPath, Any] = {}
+        self.size = 0
+        settings = settings_in(tree)
         for number, (path, leaf) in enumerate(found):
-            if is_inexact(leaf):
-                for part in (".real", ".imag") if np.iscomplexobj(leaf) else ("",):
-                    span = slice(size, size := size + np.size(leaf))
-                    self.blocks.append(Block(number, path, part, np.shape(leaf), span))
-        if size == 0:
-            raise ValueError("params holds no floating-point value to differentiate; write 1.0 for 1")
-        self.point = np.concatenate([_part(self._leaves[block.leaf], block) for block in self.blocks])
-        if not np.isfinite(self.point).all():
-            index = int(np.argmin(np.isfinite(self.point)))
-            raise ValueError(f"params must be finite, but {self.locate(index)} is {self.point[index]}")
+            if path in settings:
+                continue
+            if not is_inexact(leaf):
+                self.left_alone[path] = leaf
+                continue
+            for part in (".real", ".imag") if np.iscomplexobj(leaf) else ("",):
+                span = slice(self.size, self.size + int(np.prod(np.shape(leaf))))
+                self.segments.append(Segment(number, path, part, np.shape(leaf), span))
+                self.size = span.stop
 
-    def unflatten(self, vector: Any, *, original_dtypes: bool = False) -> Any:
-        leaves = list(self._leaves)
+    def flatten(self) -> np.ndarray:
+        return np.concatenate([s.half(widen(np.asarray(self.leaves[s.leaf]))) for s in self.segments])
+
+    def unflatten(self, vector: Any, *, original_types: bool = False) -> PyTree:
+        leaves = list(self.leaves)
         split: Any = np.split if isinstance(vector, np.ndarray) else jnp.split  # compiles faster than slices
-        for block, piece in zip(
-            self.blocks, split(vector, [b.span.stop for b in self.blocks[:-1]]), strict=True
-        ):
-            values = piece.reshape(block.shape)
-            values = leaves[block.leaf] + 1j * values if block.part == ".imag" else values
-            if original_dtypes and block.part != ".real":
-                values = values.astype(np.result_type(self._leaves[block.leaf]))
-            leaves[block.leaf] = values
-        return jax.tree.unflatten(self._tree, leaves)
+        pieces = split(vector, [segment.span.stop for segment in self.segments[:-1]])
+        for segment, piece in zip(self.segments, pieces, strict=True):
+            values = piece.reshape(segment.shape)
+            if segment.part == ".imag":
+                values = leaves[segment.leaf] + 1j * values
+            if original_types and segment.part != ".real":
+                values = _typed_like(self.leaves[segment.leaf], values)
+            leaves[segment.leaf] = values
+        return jax.tree.unflatten(self._structure, leaves)
 
-    def gradient_leaves(self, gradient: Any) -> list[np.ndarray]:
-        """A gradient's array for each block. Lists pass for tuples, and integer leaves may be absent."""
-        leaves = []
-        for block in self.blocks:
-            try:
-                leaf = _follow(gradient, block.path)
-                shape = widen(leaf).shape if leaf is not None else None
-            except (LookupError, AttributeError, TypeError, ValueError):
-                shape = None
-            if shape != block.shape:
-                found = "no array" if shape is None else f"shape {shape}"
-                flipped = ", so it looks transposed" if shape == block.shape[::-1] else ""
-                raise Misshapen(block.name(), f"{found} where the parameter has shape {block.shape}{flipped}")
-            leaves.append(np.asarray(leaf))
-        return leaves
-
-    def flatten_gradient(self, leaves: list[np.ndarray]) -> np.ndarray:
-        # JAX's gradient for z = x + iy is ∂f/∂x − i ∂f/∂y.
-        return np.concatenate([_part(np.conj(leaf), b) for leaf, b in zip(leaves, self.blocks, strict=True)])
-
-    def block_of(self, index: int) -> Block:
-        return next(block for block in self.blocks if index < block.span.stop)
+    def segment_of(self, index: int) -> Segment:
+        return self.segments[bisect_right(self.segments, index, key=lambda segment: segment.span.stop)]
 
     def locate(self, index: int) -> str:
-        block = self.block_of(index)
-        position = np.unravel_index(index - block.span.start, block.shape)
-        return block.name(str([int(axis) for axis in position]) if position else "")
+        segment = self.segment_of(index)
+        position = np.unravel_index(index - segment.span.start, segment.shape)
+        return segment.name(str([int(axis) for axis in position]) if position else "")
+
+    def leafwise_max(self, vector: np.ndarray) -> np.ndarray:
+        """Each entry replaced by the largest in its leaf."""
+        tops = [np.fmax.reduce(vector[segment.span], initial=0) for segment in self.segments]
+        return np.repeat(tops, [segment.size for segment in self.segments])
 
 
-def _part(leaf: Any, block: Block) -> np.ndarray:
-    return (widen(leaf).imag if block.part == ".imag" else widen(leaf).real).ravel()
+def settings_in(tree: PyTree) -> set[KeyPath]:
+    """The leaves of equinox and flax modules that are not arrays, such as a dropout rate."""
+    return {
+        (*outer, *inner)
+        for outer, node in jax.tree.leaves_with_path(tree, is_leaf=_is_module)
+        if _is_module(node)
+        for inner, leaf in jax.tree.leaves_with_path(node)
+        if not hasattr(leaf, "dtype")
+    }
 
 
-def _follow(tree: Any, path: tuple[Any, ...]) -> Any:
+def follow(tree: PyTree, path: Sequence[Any]) -> Any:
+    """What another tree holds at a path, or None. Lists pass for tuples, and dicts for attributes."""
     for key in path:
         if isinstance(key, jax.tree_util.GetAttrKey):
-            tree = tree[key.name] if isinstance(tree, dict) else getattr(tree, key.name)
-        elif isinstance(key, jax.tree_util.FlattenedIndexKey):
-            tree = jax.tree.leaves(tree, is_leaf=lambda node, root=tree: node is not root)[key.key]  # type: ignore[misc]
+            tree = tree.get(key.name) if isinstance(tree, dict) else _child(tree, key)
+        elif isinstance(key, jax.tree_util.SequenceKey) and isinstance(tree, tuple | list | np.ndarray):
+            tree = tree[key.idx] if np.iterable(tree) and key.idx < len(tree) else None
         else:
-            tree = tree[key.idx if isinstance(key, jax.tree_util.SequenceKey) else key.key]
+            tree = _child(tree, key)
     return tree
+
+
+def _child(node: PyTree, key: Any) -> Any:
+    """By the name of the key, whatever its kind: flax gives a module's gradient as a mapping."""
+    children = jax.tree.leaves_with_path(node, is_leaf=lambda child: child is not node)
+    wanted = keystr((key,), simple=True)
+    return next((child for path, child in children if path and keystr(path, simple=True) == wanted), None)
+
+
+def _is_module(node: Any) -> bool:
+    return any(base.__name__ == "Module" for base in type(node).__mro__)
+
+
+def _typed_like(leaf: Any, values: jax.Array) -> jax.Array:
+    if hasattr(leaf, "dtype") and not getattr(leaf, "weak_type", False):
+        return values.astype(jax.dtypes.canonicalize_dtype(leaf.dtype))
+    return jax.lax.full_like(leaf, values)  # keeps the weak type, which yields to any array's

@@ -1,8 +1,10 @@
 """The outcome of a gradient check, and how it prints."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+Verdict = Literal["ok", "wrong", "inconclusive"]
 Culprit = Literal["closed_form", "autodiff", "both"]
 _BLAME = {"closed_form": "the closed form", "autodiff": "autodiff", "both": "both closed form and autodiff"}
 
@@ -18,14 +20,31 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class GradientReport:
-    """The verdict, who is wrong, where and how, what was covered, and the most telling coordinates."""
+    """What `check_gradient` found. It is true if the verdict is "ok", and prints as a short account.
 
-    verdict: Literal["ok", "wrong", "inconclusive"]
+    Attributes:
+        verdict: "ok", "wrong" or "inconclusive".
+        culprit: "closed_form", "autodiff" or "both". None if nothing is wrong, or if the function is.
+        location: The worst coordinate, such as `['w'][617]`.
+        hint: The size and shape of the error, or the reason for doubt.
+        coverage: What was compared with what.
+        rows: The most telling coordinates, from every faulty leaf.
+        source: The line at fault, such as "model.py:37 in layer". None if there is none, or it is unknown.
+        operation: What goes wrong on that line.
+        leaves: A verdict for each leaf that was checked, by its path.
+        modes: Those of "reverse" and "forward" in which JAX can differentiate the function.
+    """
+
+    verdict: Verdict
     culprit: Culprit | None = None
     location: str | None = None
     hint: str = ""
     coverage: str = ""
     rows: tuple[Row, ...] = ()
+    source: str | None = None
+    operation: str | None = None
+    leaves: dict[str, Verdict] = field(default_factory=dict, hash=False)
+    modes: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -38,8 +57,17 @@ class GradientReport:
     def __repr__(self) -> str:
         blame = f": {_BLAME[self.culprit]}" if self.culprit else ""
         place = f" at {self.location}" if self.location else ""
-        lines = [f"Gradient {self.verdict}{blame}{place}", self.hint, *self._table(), self.coverage]
-        return "\n".join(line for line in lines if line)
+        fault = f"{self.source}: {self.operation}" if self.source else ""
+        lines = [f"Gradient {self.verdict}{blame}{place}", fault, self.hint, *self._table()]
+        return "\n".join(filter(None, [*lines, self._tally(), self.coverage]))
+
+    def _tally(self) -> str:
+        counts = Counter(self.leaves.values())
+        if len(self.leaves) < 2 or set(counts) == {"ok"}:
+            return ""
+        return (
+            f"Leaves: {', '.join(f'{count} {verdict}' for verdict, count in sorted(counts.items())[::-1])}."
+        )
 
     def _table(self) -> list[str]:
         if not self.rows:

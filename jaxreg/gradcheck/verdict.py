@@ -1,114 +1,155 @@
-"""Weigh the three witnesses against each other and write the report."""
+"""Sum up the evidence on each coordinate in a report."""
 
 from dataclasses import replace
+from itertools import chain, zip_longest
 
 import numpy as np
 
+from .evidence import CULPRITS, Evidence, Status, disagreement
 from .hints import describe
 from .layout import Layout
-from .report import Culprit, GradientReport, Row
-from .survey import Survey
+from .report import Culprit, GradientReport, Row, Verdict
 
 _SHOWN = 6
-_CULPRITS: dict[tuple[bool, bool], Culprit] = {
-    (True, False): "autodiff",
-    (False, True): "closed_form",
-    (True, True): "both",
+_FAINT = "the function is too noisy, too steep or too large beside its changes to show a slope"
+_DOUBTS: dict[Status, str] = {
+    "jump": "the function jumps here",
+    "approximate": "{gap}, which {cause} could explain",
+    "disputed": "closed form and autodiff differ, but too little for differences to say which is right",
+    "unresolved": _FAINT,
 }
 
 
-def disagreement(a: np.ndarray, b: np.ndarray, slack: np.ndarray) -> np.ndarray:
-    """0 where two gradients agree, else their relative difference: at most 1, or 2 for a NaN."""
-    severity, apart = np.zeros(len(a)), (a != b) & ~(np.abs(a - b) <= slack)
-    a, b = a[apart], b[apart]
-    severity[apart] = np.nan_to_num(np.abs(a - b) / (np.abs(a) + np.abs(b)), nan=2.0)
-    return severity
-
-
-def judge(layout: Layout, survey: Survey, closed: np.ndarray | None, slack: np.ndarray) -> GradientReport:
-    autodiff = survey.autodiff
-    status = {index: _status(survey, index, closed, slack[index]) for index in sorted(survey.slopes)}
-
-    def having(*labels: str) -> list[int]:
-        return [index for index, label in status.items() if label in labels]
-
-    wrong, unknown, kinks = having(*_CULPRITS.values()), having("unresolved", "jump"), having("kink")
-    report = GradientReport("ok")
+def judge(evidence: Evidence) -> GradientReport:
+    layout = evidence.measurements.layout
+    status = _statuses(evidence)
+    wrong = worst_first(evidence)
+    doubted = [index for doubt in _DOUBTS for index in status if status[index] == doubt]
+    kinks = [index for index in status if status[index] == "kink"]
+    unsettled = _unsettled_leaves(evidence)
     if wrong:
-        culprit = _CULPRITS[bool(having("autodiff", "both")), bool(having("closed_form", "both"))]
-        found = closed if culprit == "closed_form" and closed is not None else autodiff
-        truth, margin = _best_knowledge(survey, closed, culprit, slack)
-        wrong = having("autodiff", "both") or wrong
-        severity = disagreement(found[wrong], truth[wrong], np.zeros(len(wrong)))
-        wrong = [wrong[rank] for rank in np.argsort(-severity.astype(np.float16), kind="stable")]
-        hint = describe(layout, wrong[0], found, truth, margin)
-        if wrong[0] in survey.slopes and survey.slopes[wrong[0]].kink:
-            hint += "; the function has a kink there, and this is not a valid subgradient"
-        report = GradientReport("wrong", culprit, layout.locate(wrong[0]), hint)
-    elif having("jump"):
-        report = GradientReport(
-            "inconclusive", None, layout.locate(having("jump")[0]), "the function jumps here"
+        report = _convict(evidence, wrong[0])
+    elif doubted:
+        report = _doubt(evidence, doubted[0], status[doubted[0]])
+    elif unsettled:
+        report = GradientReport("inconclusive", None, unsettled[0], _FAINT)
+    else:
+        faint = [index for index in status if status[index] == "faint" and not _is_zero(evidence, index)]
+        notes = [f"kink at {layout.locate(i)}: the gradient is a valid subgradient there" for i in kinks[:1]]
+        notes += [f"only autodiff vouches for {layout.locate(i)}: {_FAINT}" for i in faint[:1]]
+        report = GradientReport("ok", hint="; ".join(notes))
+    leaves = verdicts(layout, "ok") | dict.fromkeys(unsettled, "inconclusive")
+    leaves |= verdicts(layout, "inconclusive", doubted) | verdicts(layout, "wrong", wrong)
+    shown = pick_rows(layout, wrong, [*doubted, *kinks, *status])
+    return replace(report, rows=tuple(row(evidence, i, status[i]) for i in shown), leaves=leaves)
+
+
+def worst_first(evidence: Evidence) -> list[int]:
+    """The wrong coordinates, with those of autodiff before those of the closed form."""
+
+    def severity(index: int) -> tuple[bool, float]:
+        if evidence.closed is not None and evidence.status(index) == "closed_form":
+            return False, _relative_gap(evidence.closed[index], evidence.autodiff[index])
+        return True, _relative_gap(evidence.autodiff[index], evidence.truth(index))
+
+    return sorted(evidence.having(*CULPRITS.values()), key=severity, reverse=True)
+
+
+def verdicts(layout: Layout, verdict: Verdict, indices: list[int] | None = None) -> dict[str, Verdict]:
+    """One verdict for the leaves that hold these coordinates, or for all."""
+    segments = layout.segments if indices is None else map(layout.segment_of, indices)
+    return {segment.leaf_name: verdict for segment in segments}
+
+
+def pick_rows(layout: Layout, wrong: list[int], others: list[int]) -> list[int]:
+    """The worst coordinate of every faulty leaf, then the next worst, then others."""
+    by_leaf: dict[str, list[int]] = {}
+    for index in wrong:
+        by_leaf.setdefault(layout.segment_of(index).leaf_name, []).append(index)
+    in_turn = [index for index in chain(*zip_longest(*by_leaf.values())) if index is not None]
+    return list(dict.fromkeys([*in_turn, *others]))[: max(_SHOWN, len(by_leaf))]
+
+
+def row(evidence: Evidence, index: int, status: Status) -> Row:
+    slope = evidence.measurements.slopes[index]
+    closed = None if evidence.closed is None else float(evidence.closed[index])
+    middle, error = (slope.low + slope.high) / 2, (slope.high - slope.low) / 2 + slope.error
+    label = f"{status.replace('_', ' ')} wrong" if status in CULPRITS.values() else status
+    return Row(
+        evidence.measurements.layout.locate(index),
+        float(evidence.autodiff[index]),
+        closed,
+        middle,
+        error,
+        label,
+    )
+
+
+def _statuses(evidence: Evidence) -> dict[int, Status]:
+    status = {index: evidence.status(index) for index in sorted(evidence.measurements.slopes)}
+    carried = _carried(evidence)
+    return {i: "unresolved" if s == "faint" and not carried[i] else s for i, s in status.items()}
+
+
+def _carried(evidence: Evidence) -> np.ndarray:
+    """Where differences may show nothing. Either nothing is claimed, or a second witness agrees."""
+    slopes = evidence.measurements.slopes
+    seen = any(slopes[index].step for index in evidence.having("ok", "kink", *CULPRITS.values()))
+    seconded = evidence.vouched | (evidence.closed is not None)
+    is_zero = _is_zero(evidence, slice(None))
+    if evidence.plain is not None:
+        is_zero &= ~(np.abs(evidence.plain) > 2 * evidence.allowance.between)
+    return is_zero | (seconded & seen)
+
+
+def _is_zero(evidence: Evidence, where: int | slice) -> np.ndarray:
+    return np.abs(evidence.autodiff[where]) <= evidence.allowance.between[where]
+
+
+def _unsettled_leaves(evidence: Evidence) -> list[str]:
+    measurements = evidence.measurements
+    carried = _carried(evidence) if measurements.faint else None
+    faint = [s for s in measurements.faint if carried is not None and not carried[s.span].all()]
+    return [segment.leaf_name for segment in (*measurements.unsettled, *faint)]
+
+
+def _convict(evidence: Evidence, index: int) -> GradientReport:
+    culprit = CULPRITS[
+        bool(evidence.having("autodiff", "both")), bool(evidence.having("closed_form", "both"))
+    ]
+    hint = _describe(evidence, index, culprit)
+    if evidence.measurements.slopes[index].kink:
+        hint += "; the function has a kink there, and this is not a valid subgradient"
+    return GradientReport("wrong", culprit, evidence.measurements.layout.locate(index), hint)
+
+
+def _doubt(evidence: Evidence, index: int, doubt: Status) -> GradientReport:
+    hint = _DOUBTS[doubt]
+    if doubt == "approximate":
+        off = evidence.measurements.slopes[index].distance
+        is_closed = evidence.closed is not None and off(evidence.closed[index]) > off(
+            evidence.autodiff[index]
         )
-    elif survey.unsettled or unknown:
-        place = layout.locate(unknown[0]) if unknown else survey.unsettled[0].name()
-        hint = "the function is too noisy, too steep or too large beside its changes to show a slope"
-        report = GradientReport("inconclusive", None, place, hint)
-        # Two witnesses that agree carry a few faint coordinates, if the third confirms the others.
-        seen = any(survey.slopes[index].step for index in having("ok", "kink"))
-        faint = all(
-            survey.slopes[i].distance(autodiff[i]) < survey.slopes[i].error + slack[i] for i in unknown
-        )
-        if closed is not None and seen and faint and not survey.unsettled:
-            report = replace(
-                report, verdict="ok", location=None, hint=f"only autodiff vouches for {place}: {hint}"
-            )
-    if kinks and report.ok:
-        note = f"kink at {layout.locate(kinks[0])}: the gradient is a valid subgradient there"
-        report = replace(report, hint="; ".join(filter(None, [note, report.hint])))
-    rows = []
-    for index in list(dict.fromkeys([*wrong, *unknown, *kinks, *status]))[:_SHOWN]:
-        slope, given = survey.slopes[index], None if closed is None else float(closed[index])
-        middle, error = (slope.low + slope.high) / 2, (slope.high - slope.low) / 2 + slope.error
-        label = (
-            f"{status[index].replace('_', ' ')} wrong"
-            if status[index] in _CULPRITS.values()
-            else status[index]
-        )
-        rows.append(Row(layout.locate(index), float(autodiff[index]), given, middle, error, label))
-    return replace(report, rows=tuple(rows))
+        gap = _describe(evidence, index, "closed_form" if is_closed else "both")
+        hint = hint.format(gap=gap, cause=evidence.allowance.cause)
+    return GradientReport("inconclusive", None, evidence.measurements.layout.locate(index), hint)
 
 
-def _status(survey: Survey, index: int, closed: np.ndarray | None, slack: float) -> str:
-    slope, autodiff = survey.slopes[index], survey.autodiff[index]
-
-    def refuted(claim: float, bar: float) -> bool:
-        return bool(np.isnan(claim) or slope.distance(claim) > bar + slack)
-
-    autodiff_wrong = refuted(autodiff, slope.doubt)
-    closed_wrong = closed is not None and refuted(closed[index], slope.doubt)
-    disputed = closed is not None and not abs(autodiff - closed[index]) <= slack
-    if closed is not None and disputed and not (autodiff_wrong or closed_wrong or slope.kink or slope.jumps):
-        # One of the two must be wrong. Autodiff is presumed right unless differences say otherwise.
-        autodiff_wrong = refuted(autodiff, slope.error) and not refuted(closed[index], slope.error)
-        closed_wrong = not autodiff_wrong and bool(np.isfinite(autodiff))
-    if autodiff_wrong or closed_wrong:
-        both = closed is not None and not disputed
-        return _CULPRITS[autodiff_wrong or both, closed_wrong or both]
-    if slope.jumps:
-        return "jump"
-    if not slope.resolved or refuted(autodiff, slope.error):
-        return "unresolved"
-    return "kink" if slope.high - slope.low > slack else "ok"
+def _describe(evidence: Evidence, index: int, culprit: Culprit) -> str:
+    measurements, closed, margin = evidence.measurements, evidence.closed, evidence.allowance.between
+    if closed is not None and culprit == "closed_form":
+        found, truth = closed, evidence.autodiff
+    else:
+        found, truth = evidence.autodiff, np.full(len(margin), np.nan)
+        margin = np.minimum(margin, evidence.allowance.autodiff)
+        for measured, slope in measurements.slopes.items():
+            truth[measured] = evidence.truth(measured)
+            margin[measured] += 0 if evidence.plain_objects(measured) else slope.error
+        if closed is not None and culprit == "autodiff":
+            truth, margin = closed, evidence.allowance.autodiff
+    return describe(measurements.layout, measurements.point, index, found, truth, margin)
 
 
-def _best_knowledge(
-    survey: Survey, closed: np.ndarray | None, culprit: Culprit, slack: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The true gradient as far as it is known, and its margin."""
-    if closed is not None and culprit != "both":
-        return survey.autodiff if culprit == "closed_form" else closed, slack
-    truth, margin = np.full_like(slack, np.nan), slack.copy()
-    for index, slope in survey.slopes.items():
-        truth[index] = np.clip(np.nan_to_num(survey.autodiff[index]), slope.low, slope.high)
-        margin[index] += slope.error
-    return truth, margin
+def _relative_gap(a: float, b: float) -> float:
+    """To three digits, so that coordinates off by one factor keep their order."""
+    return float(np.float16(disagreement(np.array([a]), np.array([b]), 0.0)[0]))

@@ -1,12 +1,13 @@
 import collections
+import doctest
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxreg.gradcheck import assert_gradient, check_gradient
-from tests.gradcheck.cases import GRAD, MSE, X32, P, W, total, y32
+from jaxreg.gradcheck import assert_gradient, check, check_gradient, staging
+from tests.gradcheck.cases import GRAD, MSE, X32, P, W, total, with_vjp, y32
 
 SQUARES = total(jnp.square)
 
@@ -92,8 +93,12 @@ def test_assert_gradient_fails_with_the_report():
     ("arguments", "message"),
     [
         ({"fun": 3}, "fun must be a function"),
-        ({"fun": lambda w: w}, r"not float64\[3\]"),
-        ({"fun": lambda w: (w[0], w[1])}, "not tuple"),
+        ({"fun": lambda w: jnp.argmax(w)}, r"floating-point values, not int"),
+        ({"fun": lambda w: None}, "not NoneType"),
+        ({"has_aux": True}, "must return a pair"),
+        ({"argnums": 1}, "argnums must be"),
+        ({"argnums": (0, 0)}, "argnums must be"),
+        ({"argnums": ()}, "argnums must be"),
         ({"fun": lambda w: np.sin(w).sum()}, "jax.numpy"),
         ({"params": [1, 2]}, "no floating-point value"),
         ({"params": np.array([1.0, np.nan])}, r"\[1\] is nan"),
@@ -106,3 +111,45 @@ def test_assert_gradient_fails_with_the_report():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         check_gradient(**{"fun": SQUARES, "params": W} | arguments)
+
+
+def test_a_slope_for_an_integer_is_an_error():
+    def fun(p):
+        return p["w"] @ p["w"] + p["b"]
+
+    with pytest.raises(ValueError, match=r"slope for \['b'\].*write 0.0"):
+        check_gradient(fun, {"w": W, "b": 0}, lambda p: {"w": 2 * p["w"], "b": 12345})
+    assert check_gradient(fun, {"w": W, "b": 3}, lambda p: p | {"w": 2 * p["w"]}).ok
+    assert check_gradient(fun, {"w": W, "b": 3}, jax.grad(fun, allow_int=True)).ok
+
+
+def test_an_exception_in_the_users_code_reaches_them():
+    def broken(w):
+        raise KeyError("mine")
+
+    backward_breaks = with_vjp(SQUARES, broken)
+    for fun, grad in [(broken, None), (SQUARES, broken), (backward_breaks, None)]:
+        with pytest.raises(KeyError, match="mine"):
+            check_gradient(fun, W, grad)
+    with pytest.raises(AttributeError, match="no_such"):
+        check_gradient(SQUARES, W, lambda w: w.no_such)
+
+
+def test_a_function_that_fails_as_called_is_checked_in_float64_and_the_report_says_so():
+    def fun(w):
+        assert w.dtype == np.float64, "needs float64"
+        return w @ w
+
+    report = check_gradient(fun, W)
+    assert report.ok and "AssertionError: needs float64" in report.coverage
+
+
+def test_compiled_code_is_kept_within_a_bound(monkeypatch):
+    monkeypatch.setattr(staging, "_KEPT_EXECUTABLES", 5)
+    for power in (2, 3, 4):
+        assert check_gradient(lambda w, power: jnp.sum(w**power), W, args=(power,)).ok
+    assert len(staging.executables) == 5
+
+
+def test_the_examples_in_the_docstrings_run():
+    assert doctest.testmod(check) == (0, 5)

@@ -1,0 +1,84 @@
+"""At a kink the coordinates of a subgradient must also fit together: at a tie in `max` they sum to 1."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .measurements import Gradient, Measurements
+
+_ROUNDS = 16
+
+
+class Misfit(NamedTuple):
+    """A direction along which a claim lies outside the function's two one-sided slopes."""
+
+    indices: np.ndarray
+    direction: np.ndarray
+    claim: float
+    low: float
+    high: float
+    step: float
+
+
+class Kink:
+    """The subgradients are the convex hull of the gradients just beside the point."""
+
+    def __init__(self, measurements: Measurements, gradient: Gradient, indices: np.ndarray) -> None:
+        self._measurements, self._gradient, self._indices = measurements, gradient, indices
+        self._size = float(np.abs(measurements.point[indices]).max())
+        self._step = 1e-9 * max(self._size, float(np.median(measurements.scale[indices])))
+        self._beside: list[np.ndarray] = []
+        for _ in range(3):
+            self._look_along(measurements.random(np.ones(len(indices))))
+
+    def misfit(self, gradient: np.ndarray, slack: np.ndarray, *, is_selection: bool) -> Misfit | None:
+        """Autodiff picks one piece at each kink (`is_selection`), which may be a piece too thin to sample."""
+        claims, slack = gradient[self._indices], slack[self._indices]
+        for direction in self._directions(claims):
+            claim = float(claims @ direction)
+            margin = float((slack + 1e-6 * np.abs(claims)) @ np.abs(direction))
+            beside = np.array(self._beside) @ direction
+            if not beside.min() - margin <= claim <= beside.max() + margin:
+                slope = self._measurements.line(self._indices, direction, self._size).measure(claim)
+                if slope.distance(claim) > slope.doubt + margin and not (is_selection and slope.kink):
+                    return Misfit(self._indices, direction, claim, slope.low, slope.high, slope.step)
+        return None
+
+    def _directions(self, claims: np.ndarray) -> Iterator[np.ndarray]:
+        """Those that may separate the claim from the hull."""
+        if not self._beside:
+            return
+        signs = np.where(self._measurements.point[self._indices] < 0, -1.0, 1.0)
+        outwards = claims - np.mean(self._beside, axis=0)
+        for direction in (np.ones(len(claims)), signs, self._off_the_plane(claims), outwards):
+            if direction.any():
+                self._look_along(direction)
+                yield direction / np.abs(direction).max()
+
+    def _off_the_plane(self, claims: np.ndarray) -> np.ndarray:
+        """From the affine hull to the claim. Along this the function has no kink."""
+        for _ in range(_ROUNDS):
+            first, *others = self._beside
+            edges = (np.array(others) - first).reshape(-1, len(claims)).T
+            offset = claims - first
+            largest = np.abs([claims, *self._beside]).max()
+            axes, lengths, _ = np.linalg.svd(edges, full_matrices=False)
+            axes = axes[:, lengths > 1e-6 * largest]
+            offset -= axes @ (axes.T @ offset)
+            if np.abs(offset).max() <= 1e-6 * largest:
+                return 0 * offset
+            self._look_along(offset)
+            if np.ptp(np.array(self._beside) @ offset) <= 1e-3 * offset @ offset:
+                break
+        return offset
+
+    def _look_along(self, direction: np.ndarray) -> None:
+        for sign in (1, -1):
+            point = self._measurements.point.copy()
+            # The small random part steps off any kink that the direction runs along.
+            aside = 0.01 * self._measurements.random(np.ones(len(direction)))
+            point[self._indices] += sign * self._step * (direction / np.abs(direction).max() + aside)
+            found = self._measurements.probe(self._gradient, point)
+            if np.isfinite(found).all():
+                self._beside.append(found[self._indices])
