@@ -8,7 +8,8 @@ import numpy as np
 from .measurements import Gradient, Measurements
 from .precision import EPS, SINGLE_EPS, resolution
 
-_SOLVER_PASSES, _SOLVER_DOUBT = 1e-5, 1e-3  # relative errors that a solver's tolerance may explain
+# Relative errors that a solver's tolerance may explain. A rule that a library ships gets more trust.
+_SOLVER_PASSES, _DOUBT_OF_OWN_SOLVER, _DOUBT_OF_LIBRARY_SOLVER = 1e-5, 1e-3, 2e-2
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,10 @@ class Allowance:
             self, autodiff=self.autodiff + error, autodiff_doubt=np.maximum(self.autodiff_doubt, 4 * error)
         )
 
-    def with_solver(self, typical: np.ndarray) -> Self:
+    def with_solver(self, typical: np.ndarray, *, is_own: bool) -> Self:
         """A solver's rule differentiates the exact solution, and differences see the computed one."""
-        passes, doubt = _SOLVER_PASSES * typical, _SOLVER_DOUBT * typical
+        passes = _SOLVER_PASSES * typical
+        doubt = (_DOUBT_OF_OWN_SOLVER if is_own else _DOUBT_OF_LIBRARY_SOLVER) * typical
         return type(self)(
             self.between + passes,
             self.autodiff + passes,

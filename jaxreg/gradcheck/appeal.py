@@ -34,7 +34,7 @@ class Appeal:
         if not np.isfinite(evidence.autodiff[self._against_autodiff()]).all():
             return None
         for index in self._clearest([*self._against_autodiff()] or evidence.having("approximate")):
-            if evidence.status(index) == "approximate" and not self._inquiry.autodiff.has_solver:
+            if evidence.status(index) == "approximate" and not self._inquiry.autodiff.solvers:
                 return None
             rule = self._diagnosis.bad_rule(*self._error_along(index))
             if rule and evidence.status(index) == "approximate":

@@ -14,7 +14,7 @@ from .interpreter import Interpreter, Value
 from .jaxprs import Program, Step
 from .precision import EPS, eps_within
 from .source import is_suspect
-from .staging import Routine, Stage, same_numbers
+from .staging import Routine, Stage, constants, same_numbers
 
 Mode = Literal["reverse", "forward"]
 NEEDS_VALUES = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
@@ -111,10 +111,10 @@ class Autodiff:
         """Whether the plain gradient, too, has to take some rule on trust."""
         return self.program is None or len(self.removable) < len(self.suspects)
 
-    @property
-    def has_solver(self) -> bool:
-        """Whether some rule stands for a loop that stops at a tolerance, as in `odeint` or `cg`."""
-        return any(map(is_solver, jaxprs.steps(self.program))) if self.program else False
+    @cached_property
+    def solvers(self) -> list[Step]:
+        """The rules that stand for a loop that stops at a tolerance, as in `odeint` or `cg`."""
+        return list(filter(is_solver, jaxprs.steps(self.program))) if self.program else []
 
     @cached_property
     def eps(self) -> float:
@@ -219,5 +219,5 @@ def _is_removable(step: Step) -> bool:
 
 def _replay(program: Program) -> VectorFunction:
     """Derivatives are taken of one trace, so they see the same data and each knows its origin."""
-    constants = jax.device_put(list(program.consts))
-    return lambda x: jax.core.eval_jaxpr(program.jaxpr, constants, x)[0]
+    data = constants(program)
+    return lambda x: jax.core.eval_jaxpr(program.jaxpr, data, x)[0]

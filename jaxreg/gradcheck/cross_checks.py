@@ -134,7 +134,7 @@ def _lost_digits(inquiry: Inquiry, found: np.ndarray) -> tuple[int, float]:
     index = int(np.argmax(np.abs(error)))
     if not error[index]:
         return index, 0.0
-    reach = max(abs(inquiry.point[index]), measurements.measure(index).scale)
+    reach = max(abs(inquiry.point[index]), min(measurements.measure(index).scale, 1.0))
     rounding = as_called.eps * measurements.height
     for share in (0, 0.3, -0.3, 0.01, -0.01):
         if abs(error[index]) * reach <= 100 * rounding:

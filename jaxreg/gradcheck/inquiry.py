@@ -9,6 +9,7 @@ from .evidence import Evidence, disagreement
 from .layout import Layout
 from .measurements import Measurements
 from .precision import EPS, SINGLE_EPS, eps_of_literals, eps_within
+from .source import is_users_rule
 
 
 class Inquiry:
@@ -83,12 +84,13 @@ class Inquiry:
         literals = eps_of_literals(program) if program and eps > SINGLE_EPS else eps
         if literals > SINGLE_EPS:
             allowance = allowance.with_half_literals(literals / 2 * measurements.layout.leafwise_max(size))
-        if autodiff.has_solver:
+        if autodiff.solvers:
             # At an optimum the gradient is no yardstick, so one from nearby joins it.
             nearby = measurements.probe(
                 self.gradient, self.point + measurements.random(0.03 * measurements.scale)
             )
-            allowance = allowance.with_solver(measurements.layout.leafwise_max(np.fmax(size, np.abs(nearby))))
+            typical = measurements.layout.leafwise_max(np.fmax(size, np.abs(nearby)))
+            allowance = allowance.with_solver(typical, is_own=all(map(is_users_rule, autodiff.solvers)))
         return allowance
 
     def _longest_axis(self) -> int:

@@ -41,7 +41,7 @@ def name(step: Step) -> str:
 
 def steps(program: Jaxpr | Program, within: Step = ()) -> Iterator[Step]:
     """Every equation, at any depth."""
-    for eqn in closed(program).jaxpr.eqns:
+    for eqn in program.eqns:
         step = (*within, eqn)
         yield step
         for inner in jaxprs_in_params(eqn.params):

@@ -34,7 +34,9 @@ class Kink:
 
     def misfit(self, gradient: np.ndarray, slack: np.ndarray, *, is_selection: bool) -> Misfit | None:
         """Autodiff picks one piece at each kink (`is_selection`), which may be a piece too thin to sample."""
-        claims, slack = gradient[self._indices], slack[self._indices]
+        claims = gradient[self._indices]
+        # What passed for rounding may have been a step across the kink.
+        slack = np.minimum(slack[self._indices], 0.01 * np.abs(claims))
         for direction in self._directions(claims):
             claim = float(claims @ direction)
             margin = float((slack + 1e-6 * np.abs(claims)) @ np.abs(direction))

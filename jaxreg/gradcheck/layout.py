@@ -90,13 +90,18 @@ class Layout:
 
 
 def settings_in(tree: PyTree) -> set[KeyPath]:
-    """The leaves of equinox and flax modules that are not arrays, such as a dropout rate."""
+    """What a module's own library does not train, such as a dropout rate or a running mean."""
+
+    def is_trained(node: Any) -> bool:
+        return _is_a(node, "Param") if _is_a(node, "Variable") else hasattr(node, "dtype")
+
     return {
-        (*outer, *inner)
-        for outer, node in jax.tree.leaves_with_path(tree, is_leaf=_is_module)
-        if _is_module(node)
-        for inner, leaf in jax.tree.leaves_with_path(node)
-        if not hasattr(leaf, "dtype")
+        (*outer, *middle, *inner)
+        for outer, module in jax.tree.leaves_with_path(tree, is_leaf=lambda node: _is_a(node, "Module"))
+        if _is_a(module, "Module")
+        for middle, field in jax.tree.leaves_with_path(module, is_leaf=lambda node: _is_a(node, "Variable"))
+        if not is_trained(field)
+        for inner, _ in jax.tree.leaves_with_path(field)
     }
 
 
@@ -119,8 +124,9 @@ def _child(node: PyTree, key: Any) -> Any:
     return next((child for path, child in children if path and keystr(path, simple=True) == wanted), None)
 
 
-def _is_module(node: Any) -> bool:
-    return any(base.__name__ == "Module" for base in type(node).__mro__)
+def _is_a(node: Any, class_name: str) -> bool:
+    """By name, so that neither equinox nor flax need be imported."""
+    return any(base.__name__ == class_name for base in type(node).__mro__)
 
 
 def _typed_like(leaf: Any, values: jax.Array) -> jax.Array:

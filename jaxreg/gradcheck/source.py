@@ -60,6 +60,11 @@ def is_suspect(step: Step) -> bool:
     return not any(frame.file.startswith(_JAX_MATHEMATICS) for frame in makers)
 
 
+def is_users_rule(step: Step) -> bool:
+    definition = jaxprs.rule_definition(step[-1])
+    return definition is not None and _is_users(definition)
+
+
 def _is_installed(frame: Frame) -> bool:
     return not {"site-packages", "dist-packages"}.isdisjoint(frame.file.split(os.sep))
 

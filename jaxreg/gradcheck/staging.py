@@ -14,6 +14,7 @@ from jax.typing import ArrayLike
 
 from . import jaxprs
 from .interpreter import Interpreter, Value
+from .isolation import private_views
 from .jaxprs import Program
 from .precision import EPS, InDouble, eps_within, widen
 
@@ -33,8 +34,11 @@ class Stage:
 
     @contextmanager
     def settings(self) -> Iterator[None]:
-        with jax.enable_x64(self.x64), warnings.catch_warnings():
+        with private_views(), jax.enable_x64(self.x64), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Explicitly requested dtype")  # the user's own runs say so
+            warnings.filterwarnings(
+                "ignore", "scatter inputs have incompatible types"
+            )  # the widening does it
             yield
 
     def trace(self, function: Callable[..., jax.Array], *inputs: ArrayLike) -> Program:
@@ -47,7 +51,7 @@ class Stage:
     def compile(self, program: Program, *, optimise: bool = False) -> Routine:
         """Closed-over data travel as arguments: XLA is slow to fold them, and new data reuse the code."""
         dtype = np.float64 if self.in_double else program.in_avals[0].dtype
-        data = jax.device_put([widen(c) for c in program.consts] if self.in_double else list(program.consts))
+        data = constants(program, widen if self.in_double else None)
         key = (self, optimise, _fingerprint(program.jaxpr, with_constants=False))
         if (executable := executables.pop(key, None)) is None:
             inputs = [jax.ShapeDtypeStruct(aval.shape, dtype) for aval in program.in_avals]
@@ -74,6 +78,15 @@ class Stage:
             return lambda data, *inputs: jax.core.eval_jaxpr(jaxpr, data, *inputs)[0]
         interpreter = InDouble() if self.in_double else Interpreter()
         return lambda data, *inputs: interpreter.run(ClosedJaxpr(jaxpr, data), inputs)[0]
+
+
+def constants(program: Program, convert: Callable[[Value], Value] | None = None) -> list[Value]:
+    """On the device. A NumPy array may still have the type it had before JAX narrowed it."""
+    typed = [
+        value if isinstance(value, jax.Array) else np.asarray(value, var.aval.dtype).view()
+        for value, var in zip(program.consts, program.jaxpr.constvars, strict=True)
+    ]
+    return jax.device_put(list(map(convert, typed)) if convert else typed)
 
 
 def same_numbers(first: Program, second: Program) -> bool:

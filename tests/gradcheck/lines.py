@@ -6,6 +6,7 @@ from pathlib import Path
 
 def line_of(function, mark="# here"):
     """`"file.py:12 in "`, for the marked line in the function's source."""
+    function = inspect.unwrap(function)
     lines, first = inspect.getsourcelines(function)
     [offset] = [number for number, line in enumerate(lines) if line.rstrip().endswith(mark)]
     return f"{Path(inspect.getsourcefile(function)).name}:{first + offset} in "

@@ -36,19 +36,25 @@ def test_each_coordinate_may_be_valid_and_the_whole_not(fun, w, valid, invalid):
     report = check_gradient(fun, w, lambda w: np.array(valid, float))
     assert report.ok and "kink" in report.hint, report
     report = check_gradient(fun, w, lambda w: np.array(invalid, float))
-    assert (report.verdict, report.culprit) == ("wrong", "closed_form") and "subgradient" in report.hint, report
+    assert (report.verdict, report.culprit) == ("wrong", "closed_form") and "subgradient" in report.hint, (
+        report
+    )
 
 
 def test_a_rule_that_gives_each_tied_entry_everything_is_named():
     def fun(w):
-        return with_vjp(jnp.max, lambda w: 1.0 * (w == w.max()))(w)  # here
+        return with_vjp(lambda w: w.max(), lambda w: 1.0 * (w == w.max()))(w)  # here
 
     assert_names(check_gradient(fun, np.ones(2)), fun, "custom_vjp")
 
 
 def test_kinks_that_bend_opposite_ways_raise_no_alarm():
     for claim in ([1, 0], [-1, -1], [0.5, -1]):
-        assert check_gradient(lambda w: abs(w[0]) - abs(w[1]), np.zeros(2), lambda w, g=claim: np.array(g, float)).ok
+        assert check_gradient(
+            lambda w: abs(w[0]) - abs(w[1]), np.zeros(2), lambda w, g=claim: np.array(g, float)
+        ).ok
     weights = np.random.default_rng(0).normal(size=4)
-    report = check_gradient(lambda b: jnp.mean((jax.nn.relu(0 * X[:, :1] + b) @ weights - y) ** 2), np.zeros((1, 4)))
+    report = check_gradient(
+        lambda b: jnp.mean((jax.nn.relu(0 * X[:, :1] + b) @ weights - y) ** 2), np.zeros((1, 4))
+    )
     assert report.ok, report

@@ -99,7 +99,10 @@ def test_a_flax_nnx_module_is_checked_as_it_is():
     report = check_gradient(loss, model, nnx.grad(loss))
     assert report.ok and len(report.leaves) == 6, report
     assert check_gradient(lambda x, model: model(x).sum(), X32[:4], args=(model,)).ok
-    np.testing.assert_equal(jax.device_get(jax.tree.leaves(nnx.state(model, (nnx.BatchStat, nnx.RngCount)))), jax.device_get(before))
+    np.testing.assert_equal(
+        jax.device_get(jax.tree.leaves(nnx.state(model, (nnx.BatchStat, nnx.RngCount)))),
+        jax.device_get(before),
+    )
     assert_names(check_gradient(loss, Network(BAD_GELU)), Network.__call__, "gelu")
 
 
@@ -111,7 +114,7 @@ def test_a_flax_linen_module_is_checked_through_its_variables():
 
         @nn.compact
         def __call__(self, x):
-            x = nn.SelfAttention(num_heads=1)(nn.Dense(4)(x))
+            x = nn.MultiHeadDotProductAttention(num_heads=1)(nn.Dense(4)(x))
             return nn.Dense(1)(self.activation(x))  # here
 
     x = X32[:5]

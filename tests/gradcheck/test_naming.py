@@ -34,7 +34,7 @@ def test_a_rule_is_named_with_its_call_and_its_definition():
         return jax.nn.relu(x + 1)
 
     report = check_gradient(lambda w: layer(layer(w)).sum(), W)
-    assert_names(report, layer.__wrapped__, "custom_vjp", "swish", line_of(swish_backward) + "swish_backward")
+    assert_names(report, layer, "custom_vjp", "swish", line_of(swish_backward) + "swish_backward")
     assert report.source.endswith(" in layer") and report.modes == ("reverse",)
 
 
@@ -132,7 +132,7 @@ def test_a_nan_in_masked_data_is_named_where_it_enters():
 def test_repeated_eigenvalues_are_laid_on_eigh():
     def fun(A):
         values, vectors = jnp.linalg.eigh(A @ A.T)  # here
-        return W @ (vectors * jnp.sqrt(values)) @ vectors.T @ W
+        return W @ (vectors * jnp.sqrt(values)[None]) @ vectors.T @ W
 
     report = check_gradient(fun, np.diag([1.0, 1.0, 2.0]))
     assert_names(report, fun, "eigh")
@@ -146,7 +146,7 @@ def test_the_users_frame_is_named_and_not_a_librarys():
     def fun(w):
         return optax.scale_gradient(w, 0.5).sum()  # here
 
-    assert_names(check_gradient(fun, W), fun, "custom_jvp")
+    assert_names(check_gradient(fun, W), fun, "scale_gradient")
 
 
 def test_where_it_cannot_tell_it_says_so():

@@ -53,9 +53,9 @@ TRANSFORMS = {
     "vmap": lambda f: lambda x: jax.vmap(f)(jnp.stack([x, 0.5 * x])).mean(axis=0),
     "scan": lambda f: lambda x: lax.scan(lambda c, k: (k * f(c), c), x, jnp.array([0.9, 0.8]))[0],
     "cond": lambda f: lambda x: lax.cond(x.sum() > -99, f, jnp.cos, x),
-    "while_loop": lambda f: lambda x: lax.while_loop(
-        lambda s: s[0] < 2 + 0 * s[1][0], lambda s: (s[0] + 1, f(s[1])), (0, x)
-    )[1],
+    "while_loop": lambda f: (
+        lambda x: lax.while_loop(lambda s: s[0] < 2 + 0 * s[1][0], lambda s: (s[0] + 1, f(s[1])), (0, x))[1]
+    ),
 }
 
 
@@ -76,7 +76,7 @@ def draw(seed):
     barred = {good_vjp, bad_vjp} if "while_loop" in nest else set()
     good = [part for part in (good_jvp, good_vjp, harmless_stop, harmless_nan) if part not in barred]
     faults = [part for part in WORDS if part not in barred]
-    neighbours, depth = rng.choice(good, (len(nest) + 1, 2)), rng.integers(len(nest) + 1)
+    neighbours, depth = rng.choice(good, (len(nest) + 1, 2)), int(rng.integers(len(nest) + 1))
 
     def build(planted):
         inner = chain()

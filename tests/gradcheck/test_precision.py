@@ -101,7 +101,9 @@ def log_softmax_slopes(z):
 def test_a_right_closed_form_or_rule_is_not_blamed_for_lost_digits(fun, x, grad, x64):
     with jax.enable_x64(x64):
         report = check_gradient(fun, np.array(x), grad)
-    assert report.verdict != "wrong" or (report.culprit == "autodiff" and "digits" in report.operation), report
+    assert report.verdict != "wrong" or (report.culprit == "autodiff" and "digits" in report.operation), (
+        report
+    )
 
 
 @pytest.mark.parametrize("half", [jnp.bfloat16, jnp.float16])
@@ -125,7 +127,9 @@ def test_long_float32_sums_in_a_closed_form_are_not_called_wrong():
     exact = X.astype(float).T @ X.astype(float)
     assert np.abs(gram / exact - 1).max() > 2e-5
     assert check_gradient(fun, np.array([0.3, 1.2]), lambda w: gram @ w / len(y)).verdict != "wrong"
-    assert check_gradient(fun, np.array([0.3, 1.2]), lambda w: exact @ w / len(y) * [1, 1.02]).verdict == "wrong"
+    assert (
+        check_gradient(fun, np.array([0.3, 1.2]), lambda w: exact @ w / len(y) * [1, 1.02]).verdict == "wrong"
+    )
 
 
 def test_a_miscount_is_still_wrong_with_float32_data():
@@ -159,19 +163,29 @@ def test_a_fault_in_a_coordinate_with_almost_no_effect_is_found():
     assert report.location == "[1234]"
 
 
-def decay(rate, **tolerances):
-    return odeint(lambda y, t, k: -k * y * jnp.cos(t), jnp.ones(()), jnp.array([0.0, 2.0]), rate, **tolerances)[-1]
-
-
-def decay_slope(rate):
-    return -np.sin(2) * np.exp(-rate * np.sin(2))
+def decay(rate, season=lambda t: 1, **tolerances):
+    times = jnp.array([0.0, 2.0])
+    return odeint(lambda y, t, k: -k * y * season(t), jnp.ones(()), times, rate, **tolerances)[-1]
 
 
 def test_a_solver_is_judged_to_its_tolerance():
-    report = check_gradient(decay, 0.7, decay_slope)
+    report = check_gradient(decay, 0.7, lambda rate: -2 * np.exp(-2 * rate))
     assert report.ok and "solver" in report.coverage, report
-    assert check_gradient(decay, 0.7, lambda rate: 1.01 * decay_slope(rate)).culprit == "closed_form"
-    assert check_gradient(lambda rate: decay(rate, rtol=1e-4, atol=1e-4), 0.7).verdict != "wrong"
+    assert check_gradient(decay, 0.7, lambda rate: -2.1 * np.exp(-2 * rate)).culprit == "closed_form"
+    # Here differences of the computed solution are 2e-4 off the exact slope, and then far more.
+    assert check_gradient(lambda rate: decay(rate, jnp.cos), 0.7).verdict != "wrong"
+    assert check_gradient(lambda rate: decay(rate, jnp.cos, rtol=1e-5, atol=1e-5), 0.7).verdict != "wrong"
+
+
+@pytest.mark.parametrize("runs_first", [True, False])
+def test_a_jitted_function_over_numpy_data_works_at_both_precisions(runs_first):
+    data = np.array([0.1, 0.2, 0.7])
+    fun = jax.jit(lambda w: jnp.sum(jnp.sin(w) * data))
+    if runs_first:
+        fun(W)
+    assert check_gradient(fun, W, lambda w: np.cos(w) * data).ok
+    assert check_gradient(fun, W, lambda w: np.cos(w) * data * (1 + 1e-8)).culprit == "closed_form"
+    assert (jnp.sin(W) * data).dtype == jax.grad(fun)(W).dtype == np.float32
 
 
 @pytest.mark.parametrize("x64", [False, True])
@@ -179,7 +193,9 @@ def test_the_users_own_random_numbers_are_used(x64):
     key, w = jax.random.key(0), np.linspace(1, 2, 8, dtype=np.float32)
     with jax.enable_x64(x64):
         noise = np.asarray(jax.random.normal(key, w.shape, w.dtype))
-        report = check_gradient(lambda w: w**2 @ jax.random.normal(key, w.shape, w.dtype), w, lambda w: 2 * w * noise)
+        report = check_gradient(
+            lambda w: w**2 @ jax.random.normal(key, w.shape, w.dtype), w, lambda w: 2 * w * noise
+        )
     assert report.ok, report
 
 
@@ -189,7 +205,9 @@ def test_a_random_function_is_called_random(how):
 
     def fun(w):
         if how == "callback":
-            return w.sum() + jax.pure_callback(lambda: np.float32(rng.random()), jax.ShapeDtypeStruct((), "float32"))
+            return w.sum() + jax.pure_callback(
+                lambda: np.float32(rng.random()), jax.ShapeDtypeStruct((), "float32")
+            )
         power = 2 if how == "traced" or w[0] > 0 else 3
         return jnp.sum(w**power * (rng.random(w.shape) < 0.5))
 

@@ -46,6 +46,9 @@ def draw(width, tokens):
     rng = np.random.default_rng(0)
     shapes = dict.fromkeys(("query", "key", "value", "out"), (width, width))
     shapes |= {"up": (width, 4 * width), "down": (4 * width, width)}
-    params = {name: {"kernel": rng.normal(size=(m, n)) / m**0.5, "bias": np.zeros(n)} for name, (m, n) in shapes.items()}
+    params = {
+        name: {"kernel": rng.normal(size=(m, n)) / m**0.5, "bias": np.zeros(n)}
+        for name, (m, n) in shapes.items()
+    }
     params |= {name: {"gain": np.ones(width), "bias": np.zeros(width)} for name in ("norm1", "norm2")}
     return jax.tree.map(np.float32, (params, *rng.normal(size=(2, tokens, width))))
