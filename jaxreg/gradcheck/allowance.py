@@ -57,10 +57,13 @@ class Allowance:
         between, doubt = self.between + error, np.maximum(self.closed_doubt, 4 * error)
         return replace(self, between=between, closed_doubt=doubt, resolution=eps)
 
-    def with_half_literals(self, error: np.ndarray) -> Self:
+    def with_half_literals(self, eps: float, error: np.ndarray) -> Self:
         """JAX's own rules round their constants to the type at hand."""
         return replace(
-            self, autodiff=self.autodiff + error, autodiff_doubt=np.maximum(self.autodiff_doubt, 4 * error)
+            self,
+            autodiff=self.autodiff + error,
+            resolution=eps,
+            autodiff_doubt=np.maximum(self.autodiff_doubt, 4 * error),
         )
 
     def with_solver(self, typical: np.ndarray, *, is_own: bool) -> Self:

@@ -4,46 +4,56 @@ from functools import partial
 
 import numpy as np
 
-from .autodiff import gradient, is_solver
-from .diagnosis import Diagnosis, rule_fault
+from .derivatives import gradient
+from .diagnosis import Diagnosis, diagnose, rule_fault
 from .evidence import CULPRITS
 from .inquiry import Inquiry
 from .jaxprs import Step
 from .source import Fault
+from .suspects import is_solver
 from .verdict import worst_first
 
 
-class Appeal:
-    """Amends the inquiry's evidence. `fault` is the line that spoils autodiff, if one is found."""
+def appeal(inquiry: Inquiry) -> Fault | None:
+    """Amend the inquiry's evidence, and return the line that spoils autodiff, if one is found."""
+    if diagnosis := diagnose(inquiry.autodiff, inquiry.cotangent):
+        return _Appeal(inquiry, diagnosis).hear()
+    # With no program to read, stairs too low to be meant are the only sign of lost digits.
+    measurements = inquiry.measurements
+    flat = [i for i in inquiry.evidence.having(*CULPRITS.values()) if measurements.slopes[i].distance(0) == 0]
+    if flat and (grain := measurements.grain(flat[0])) < 1e-12:
+        measurements.allow_for(grain, flat)
+    return None
 
+
+class _Appeal:
     def __init__(self, inquiry: Inquiry, diagnosis: Diagnosis) -> None:
         self._inquiry, self._diagnosis, self._evidence = inquiry, diagnosis, inquiry.evidence
+
+    def hear(self) -> Fault | None:
+        self._allow_for_lost_digits()
         rule = self._rule_seen_by_differences()
-        if rule is None:
-            self._allow_for_lost_digits()
-        unseen_rule = self._rule_seen_by_plain_gradient()
-        rule = rule or unseen_rule
+        rule = self._rule_seen_by_plain_gradient() or rule
         self._settle_disputes()
-        self.fault = rule_fault(rule) if rule else self._other_fault()
+        return rule_fault(rule) if rule else self._other_fault()
 
     def _against_autodiff(self) -> list[int]:
         return [i for i in worst_first(self._evidence) if self._evidence.status(i) != "closed_form"]
 
     def _rule_seen_by_differences(self) -> Step | None:
-        evidence = self._evidence
-        if not np.isfinite(evidence.autodiff[self._against_autodiff()]).all():
+        evidence, wrong = self._evidence, self._against_autodiff()
+        if wrong:
+            return self._first_rule(wrong) if np.isfinite(evidence.autodiff[wrong]).all() else None
+        # A small error may be put down to a solver only if no other rule accounts for it.
+        rule = self._first_rule(evidence.having("approximate")) if self._inquiry.autodiff.solvers else None
+        if rule is None or is_solver(rule):
             return None
-        for index in self._clearest([*self._against_autodiff()] or evidence.having("approximate")):
-            if evidence.status(index) == "approximate" and not self._inquiry.autodiff.solvers:
-                return None
-            rule = self._diagnosis.bad_rule(*self._error_along(index))
-            if rule and evidence.status(index) == "approximate":
-                if is_solver(rule):
-                    return None
-                evidence.allowance = evidence.allowance.without_doubt()  # it is not the solver's doing
-            if rule:
-                return rule
-        return None
+        evidence.allowance = evidence.allowance.without_doubt()
+        return rule
+
+    def _first_rule(self, indices: list[int]) -> Step | None:
+        rules = (self._diagnosis.bad_rule(*self._error_along(index)) for index in self._clearest(indices))
+        return next(filter(None, rules), None)
 
     def _allow_for_lost_digits(self) -> None:
         """Where 1 − cos(w) is exactly 0, differences are sure of a slope of 0. They must not be."""
@@ -65,7 +75,10 @@ class Appeal:
             i for i in evidence.having("ok", "faint", "unresolved", "disputed") if evidence.plain_objects(i)
         ]
         for index in self._clearest(unseen):
-            if rule := self._diagnosis.bad_rule(*self._error_along(index), each_side=True):
+            error, direction, steps = self._error_along(index)
+            # The rule may be there because the plain derivative loses its digits.
+            is_sound = abs(error) > 30 * self._diagnosis.plain_noise[index]
+            if is_sound and (rule := self._diagnosis.bad_rule(error, direction, steps, each_side=True)):
                 evidence.plain_is_confirmed = True
                 return rule
         return None
@@ -98,9 +111,8 @@ class Appeal:
         evidence, slopes = self._evidence, self._inquiry.measurements.slopes
 
         def blur(index: int) -> tuple[bool, float]:
-            return slopes[index].kink, slopes[index].error / np.abs(
-                evidence.truth(index) - evidence.autodiff[index]
-            )
+            error = np.abs(evidence.truth(index) - evidence.autodiff[index])
+            return slopes[index].kink, slopes[index].error / error
 
         return sorted(indices, key=blur)[:3]
 

@@ -11,9 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import versions
-from .autodiff import Autodiff, gradient
+from .autodiff import Autodiff
 from .call import Call
 from .closed_form import ClosedForm
+from .derivatives import gradient
 from .examination import examine
 from .layout import Layout, PyTree
 from .report import GradientReport
@@ -65,6 +66,7 @@ def check_gradient(
     with _probing():
         call = Call(fun, (params, *args), _positions(argnums, 1 + len(args)), has_aux)
         autodiff = versions.in_double(call, user)
+        autodiff.start_compiling()
         as_called, note = versions.as_called(call, user, autodiff)
         closed_form = None if grad is None else ClosedForm(grad, call, autodiff.stage)
         cotangent = versions.random_cotangent(call.outputs, autodiff, rng)

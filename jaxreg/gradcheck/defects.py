@@ -14,11 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import jaxprs
-from .autodiff import Autodiff, Derivative, Mode, gradient, try_deriving
+from .autodiff import Autodiff
+from .derivatives import Mode, gradient
 from .interpreter import Interpreter, Value, bind
 from .jaxprs import Program, Step
 from .precision import is_inexact
-from .rounding import SEEDS, Jittered
 from .source import operation_of, source_of
 
 
@@ -34,10 +34,8 @@ class _Pair(NamedTuple):
 class _Mended(Interpreter):
     """Its result is the program's. The derivative by each of `mends` is a defect, times h."""
 
-    def __init__(self, sites: dict[Step, int], mends: jax.Array, seed: jax.Array) -> None:
+    def __init__(self, sites: dict[Step, int], mends: jax.Array) -> None:
         self._sites, self._mends = sites, mends
-        # Without noise, a body that has lost all its digits would seem to have a slope of exactly zero.
-        self._jittered = Jittered(seed, first=0, in_double=True)
 
     def constant(self, value: Value) -> _Pair:
         return _Pair(value, value)
@@ -49,8 +47,7 @@ class _Mended(Interpreter):
         eqn, here, there = step[-1], [pair.here for pair in inputs], [pair.there for pair in inputs]
         if all(pair.there is pair.here for pair in inputs):
             return [self.constant(output) for output in bind(eqn, here)]
-        is_rule = jaxprs.name(step) in jaxprs.RULES
-        moved = self._jittered.enter(step, there) if is_rule else bind(eqn, there)
+        moved = bind(eqn, there)
         if step not in self._sites:
             return list(map(_Pair, bind(eqn, here), moved))
         mend, free = self._mends[self._sites[step]], jaxprs.closed_over(eqn)
@@ -76,30 +73,22 @@ class Defects:
         self._steps = [steps[0] for steps in lines.values()]
         sites = {step: number for number, steps in enumerate(lines.values()) for step in steps}
 
-        def defects(
-            mode: Mode, here: jax.Array, there: jax.Array, cotangent: jax.Array, seed: jax.Array
-        ) -> jax.Array:
+        def defects(mode: Mode, here: jax.Array, there: jax.Array, cotangent: jax.Array) -> jax.Array:
             def mended(mends: jax.Array) -> jax.Array:
-                return _Mended(sites, mends, seed).run(program, [_Pair(here, there)])[0].here
+                return _Mended(sites, mends).run(program, [_Pair(here, there)])[0].here
 
             return gradient(mode, mended, jnp.zeros(len(lines), here.dtype), cotangent)
 
-        def derive(mode: Mode) -> Derivative:
-            function, stage = partial(defects, mode), autodiff.stage
-            inputs = autodiff.point, autodiff.point, np.ones(autodiff.outputs), 0.0
-            return Derivative(function, stage, stage.trace(function, *inputs))
-
-        attempts = (try_deriving(partial(derive, mode)) for mode in autodiff.modes if lines)
+        inputs = autodiff.point, *autodiff.example
+        attempts = (autodiff.attempt("mended", partial(defects, m), *inputs) for m in autodiff.modes if lines)
         self._defects = next(filter(None, attempts), None)
         self._point, self.exist = autodiff.point, self._defects is not None
 
     def _measure(self, cotangent: np.ndarray, direction: np.ndarray, step: float) -> np.ndarray:
         """A row for each side of the point, and a column for each line."""
         assert self._defects
-        sides = zip((step, -step), SEEDS, strict=False)
         found = [
-            self._defects(self._point, self._point + h * direction, cotangent, np.array(seed)) / h
-            for h, seed in sides
+            self._defects(self._point, self._point + h * direction, cotangent) / h for h in (step, -step)
         ]
         return np.nan_to_num(found, nan=0, posinf=0, neginf=0)
 

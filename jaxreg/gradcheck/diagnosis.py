@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import jax
 import numpy as np
 
 from . import jaxprs
-from .autodiff import Autodiff, Derivative
+from .autodiff import Autodiff
 from .births import birthplace
 from .defects import Defects
+from .derivatives import Derivative
 from .jaxprs import Program, Step
 from .report import GradientReport
 from .rounding import Rounding, last_to_spoil
 from .source import Fault, is_suspect, operation_of, source_of
+from .suspects import without
 
 _OVERRIDES = {*jaxprs.RULES, "stop_gradient"}
 _OUT_OF_RANGE = "keep its input in range, as masking its result does not clear its derivative"
@@ -40,9 +42,11 @@ class Diagnosis:
 
     @cached_property
     def gradient_rounding(self) -> Rounding:
-        program = self._autodiff.gradient.program
-        assert program
-        return Rounding(program, self._autodiff.stage, [self._autodiff.point, self._cotangent])
+        return self._rounding_of(self._autodiff.gradient)
+
+    @cached_property
+    def plain_noise(self) -> np.ndarray:
+        return self._rounding_of(self._autodiff.plain_gradient).noise()
 
     def non_finite_value(self, index: int) -> Fault | None:
         step, inherited = birthplace(self._program, self._autodiff.stage, [self._autodiff.point], index)
@@ -73,11 +77,7 @@ class Diagnosis:
         """The same among all other operations, as where two kinks meet or a `Primitive` is home-made."""
         defects = Defects(self._autodiff, self._program, lambda step: jaxprs.name(step) not in _OVERRIDES)
         step = defects.explain(error, self._cotangent, direction, steps, each_side=False)
-        return (
-            Fault(source_of(step), f"the derivative of {operation_of(step)} is not its slope here")
-            if step
-            else None
-        )
+        return _slope_fault(step) if step else None
 
     def by_elimination(
         self,
@@ -89,10 +89,11 @@ class Diagnosis:
         suspects = self._autodiff.removable
 
         def is_spoilt(count: int) -> bool:
-            mended = self._autodiff.without(suspects[:count], derivative, *inputs)
+            function = without(suspects[:count], self._program)
+            mended = self._autodiff.attempt("mended", partial(derivative, function), *inputs)
             return mended is None or is_wrong(mended(*inputs))
 
-        step = last_to_spoil(suspects, is_spoilt)
+        step = last_to_spoil(suspects, is_spoilt) if suspects else None
         return rule_fault(step) if step else None
 
     @cached_property
@@ -104,13 +105,17 @@ class Diagnosis:
         # What lies behind a stop_gradient may have no derivative, and then only the rules can be mended.
         return both if both.exist else Defects(self._autodiff, self._program, is_rule)
 
+    def _rounding_of(self, gradient: Derivative | None) -> Rounding:
+        assert gradient and gradient.program
+        return Rounding(gradient.program, gradient.stage, [self._autodiff.point, self._cotangent])
+
     def _origin(self, derived: Step) -> str:
         """The operation of the user's program that a step of its derivative comes from."""
         origins: dict[int, Step] = {}
         for step in jaxprs.steps(self._program):
             origins.setdefault(jaxprs.lineage(step[-1]), step)
         known = [origins[key] for key in map(jaxprs.lineage, derived) if key in origins]
-        rules = [step for step in known if jaxprs.rule_definition(step[-1])]
+        rules = [step for step in known if jaxprs.rule_origins(step[-1])]
         return operation_of([*rules, *reversed(known), derived][0])
 
 
@@ -121,19 +126,29 @@ def diagnose(autodiff: Autodiff, cotangent: np.ndarray) -> Diagnosis | None:
 def with_fault(report: GradientReport, fault: Fault | None, autodiff: Autodiff) -> GradientReport:
     """The report with the line at fault, or with why there is none."""
     if fault is None:
-        why = (
-            "mending no one operation removes the fault"
-            if autodiff.program
-            else "fun cannot be traced by jit"
-        )
-        return replace(report, hint=f"{report.hint}; cannot tell which line, as {why}")
+        return replace(report, hint=f"{report.hint}; cannot tell which line, as {_why_unknown(autodiff)}")
     hint = "; ".join(filter(None, [report.hint, fault.advice]))
     return replace(report, hint=hint, source=fault.source, operation=fault.operation)
 
 
+def _why_unknown(autodiff: Autodiff) -> str:
+    if autodiff.program is None:
+        return "fun cannot be traced by jit"
+    if failure := autodiff.failures.get("mended"):
+        return f"mending it raises {failure}"
+    return "no one operation accounts for the fault"
+
+
 def rule_fault(step: Step) -> Fault:
+    if not is_suspect(step):
+        return _slope_fault(step)
     verb = "cuts a path that the value depends on" if jaxprs.name(step) == "stop_gradient" else "is wrong"
     return Fault(source_of(step), f"{operation_of(step)} {verb}")
+
+
+def _slope_fault(step: Step) -> Fault:
+    advice = "its derivative is right only on average" if jaxprs.name(step) == "random_gamma" else ""
+    return Fault(source_of(step), f"the derivative of {operation_of(step)} is not its slope here", advice)
 
 
 def _birth(step: Step, inherited: bool, operation: str, part: str) -> Fault:

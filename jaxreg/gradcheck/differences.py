@@ -116,6 +116,13 @@ class Line:
     def slope_at(self, step: float) -> float:
         return sum(w * self.change(step * RATIO**k) for k, w in enumerate(_SLOPE_WEIGHTS)) / step
 
+    def first_stair(self) -> float:
+        """The smallest change that the function makes. If it is flat from rounding, this is its grain."""
+        step = 4 * EPS * self.size or _SMALLEST
+        while step < _LARGEST and self.change(step) == 0:
+            step *= RATIO
+        return abs(self.change(step))
+
     def measure(self, claim: float) -> Slope:
         """The claim decides how hard to look. It never enters the estimate."""
         right = self._side(claim)

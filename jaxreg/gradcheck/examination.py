@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from .appeal import Appeal
+from .appeal import appeal
+from .as_called import check_as_called
 from .autodiff import Autodiff
 from .closed_form import ClosedForm, Misshapen
-from .cross_checks import check_as_called, check_forward_mode, check_subgradient
 from .diagnosis import diagnose, with_fault
+from .forward_mode import check_forward_mode
 from .inquiry import Inquiry
+from .kinks import check_subgradient
 from .layout import Layout
 from .precision import type_name
 from .report import GradientReport
@@ -57,16 +59,15 @@ def _obstacle(autodiff: Autodiff, layout: Layout, cotangent: np.ndarray) -> Grad
         hint = f"the function is {what} at these parameters, so it has no gradient"
         diagnosis = diagnose(autodiff, cotangent)
         report = GradientReport("wrong", hint=hint, leaves=verdicts(layout, "wrong"))
-        return with_fault(report, diagnosis and diagnosis.non_finite_value(index), autodiff)
+        return with_fault(report, diagnosis.non_finite_value(index) if diagnosis else None, autodiff)
     if not autodiff.modes:
-        reasons = "; ".join(f"{mode} mode raises {reason}" for mode, reason in autodiff.missing.items())
+        reasons = "; ".join(f"{mode} mode raises {reason}" for mode, reason in autodiff.failures.items())
         return _inconclusive(layout, f"JAX can differentiate the function in neither mode: {reasons}")
     return None
 
 
 def _weigh(inquiry: Inquiry) -> GradientReport:
-    diagnosis = diagnose(inquiry.autodiff, inquiry.cotangent)
-    fault = Appeal(inquiry, diagnosis).fault if diagnosis else None
+    fault = appeal(inquiry)
     report = judge(inquiry.evidence)
     if report.culprit in ("autodiff", "both"):
         return with_fault(report, fault, inquiry.autodiff)
@@ -98,6 +99,8 @@ def _coverage(inquiry: Inquiry, report: GradientReport) -> str:
         parts.append(f"closed form against autodiff on all {size:,}")
     if evidence.plain is not None:
         parts.append("autodiff against itself without custom rules and stop_gradient")
+    if failure := inquiry.autodiff.failures.get("plain"):
+        parts.append(f"not against itself without custom rules and stop_gradient, which raises {failure}")
     if left_alone:
         parts.append(f"non-float leaves left alone: {left_alone}")
     if (allowance := evidence.allowance).cause:
@@ -110,7 +113,6 @@ def _coverage(inquiry: Inquiry, report: GradientReport) -> str:
 
 
 def _modes(autodiff: Autodiff) -> str:
-    text = f"Modes: {' and '.join(autodiff.modes)}"
-    for mode, reason in autodiff.missing.items():
-        text += f" only; {'jax.grad' if mode == 'reverse' else 'jax.jvp'} raises {reason}"
-    return text
+    users = {"reverse": "jax.grad", "forward": "jax.jvp"}
+    missing = [f" only; {users[m]} raises {autodiff.failures[m]}" for m in users if m not in autodiff.modes]
+    return f"Modes: {' and '.join(autodiff.modes)}{''.join(missing)}"

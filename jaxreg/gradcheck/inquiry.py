@@ -1,4 +1,4 @@
-"""Gather the evidence on one gradient, and look closer wherever it would blame someone."""
+"""Gather the evidence on one gradient: its witnesses, their slopes, and the allowance between them."""
 
 import numpy as np
 
@@ -57,8 +57,11 @@ class Inquiry:
             self.measurements.measure_disputed(disagreement(found, evidence.closed, slack))
 
     def _vouched(self, found: np.ndarray, plain: np.ndarray | None, allowance: Allowance) -> np.ndarray:
-        if plain is None or self.autodiff.has_opaque_rule:
-            return np.full(len(found), not self.autodiff.suspects and not self.autodiff.has_opaque_rule)
+        autodiff = self.autodiff
+        if autodiff.program is None or autodiff.suspects != autodiff.removable:
+            return np.zeros(len(found), bool)  # some rule has to be taken on trust
+        if plain is None:
+            return np.full(len(found), not autodiff.suspects)
         return disagreement(found, plain, allowance.between) == 0
 
     def _allowance(self, found: np.ndarray, closed: np.ndarray | None) -> Allowance:
@@ -83,7 +86,9 @@ class Inquiry:
                 )
         literals = eps_of_literals(program) if program and eps > SINGLE_EPS else eps
         if literals > SINGLE_EPS:
-            allowance = allowance.with_half_literals(literals / 2 * measurements.layout.leafwise_max(size))
+            allowance = allowance.with_half_literals(
+                literals, literals / 2 * measurements.layout.leafwise_max(size)
+            )
         if autodiff.solvers:
             # At an optimum the gradient is no yardstick, so one from nearby joins it.
             nearby = measurements.probe(

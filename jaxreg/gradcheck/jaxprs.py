@@ -105,11 +105,14 @@ def lineage(eqn: JaxprEqn) -> int:
     return id(eqn.source_info.traceback)
 
 
-def rule_definition(eqn: JaxprEqn) -> Frame | None:
-    """Where the derivative of a `custom_jvp` or `custom_vjp` is written."""
+def rule_origins(eqn: JaxprEqn) -> list[Frame]:
+    """Where the derivative of a `custom_jvp` or `custom_vjp` is written, and then its function."""
     rule = eqn.params.get("bwd") or eqn.params.get("jvp_jaxpr_fun")
-    found = re.fullmatch(r"(.*?) at (.*):(\d+)", rule.debug_info.func_src_info) if rule else None
-    return Frame(found[2], int(found[3]), found[1]) if found else None
+    if rule is None:
+        return []
+    places = (item.debug_info.func_src_info for item in (rule, body(eqn).jaxpr))
+    found = filter(None, (re.fullmatch(r"(.*?) at (.*):(\d+)", place) for place in places))
+    return [Frame(match[2], int(match[3]), match[1]) for match in found]
 
 
 def callee(eqn: JaxprEqn) -> str:

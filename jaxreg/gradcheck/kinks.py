@@ -1,19 +1,68 @@
 """At a kink the coordinates of a subgradient must also fit together: at a tie in `max` they sum to 1."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from .diagnosis import diagnose, rule_fault, with_fault
+from .evidence import CULPRITS
+from .inquiry import Inquiry
 from .measurements import Gradient, Measurements
+from .report import GradientReport
+from .source import Fault
+from .verdict import overturn, pick_rows, row
 
 _ROUNDS = 16
 
 
-class Misfit(NamedTuple):
+def check_subgradient(inquiry: Inquiry, report: GradientReport) -> GradientReport:
+    evidence, measurements = inquiry.evidence, inquiry.measurements
+    if len(indices := _kinked(inquiry)) < 2:
+        return report
+    kink, slack = _Kink(measurements, inquiry.gradient, indices), evidence.allowance.between
+    of_autodiff, of_closed = kink.misfit(evidence.autodiff, slack, is_selection=True), None
+    if evidence.closed is not None:
+        is_same = np.allclose(evidence.closed[indices], evidence.autodiff[indices], rtol=1e-6, atol=0)
+        of_closed = of_autodiff if is_same else kink.misfit(evidence.closed, slack, is_selection=False)
+    if (misfit := of_autodiff or of_closed) is None:
+        return report
+    involved = indices[np.abs(misfit.direction) > 0.01].tolist()
+    slopes = f"{misfit.low:.6g}" + (f" to {misfit.high:.6g}" if misfit.high > misfit.low else "")
+    hint = (
+        f"the function has a kink, and this is not a valid subgradient: along a direction through"
+        f" {len(involved):,} coordinates it gives a slope of {misfit.claim:.6g}, and the function has {slopes}"
+    )
+    culprit = CULPRITS[of_autodiff is not None, of_closed is not None]
+    shown = pick_rows(measurements.layout, [index for index in involved if index in measurements.slopes], [])
+    rows = tuple(row(evidence, index, culprit) for index in shown)
+    wrong = replace(overturn(report, measurements.layout, involved, hint), culprit=culprit, rows=rows)
+    return with_fault(wrong, _cause(inquiry, indices, misfit), inquiry.autodiff) if of_autodiff else wrong
+
+
+def _kinked(inquiry: Inquiry) -> np.ndarray:
+    """The coordinates measured at a kink, and those of their leaves that tie with them."""
+    layout, size = inquiry.measurements.layout, np.abs(inquiry.point)
+    if not (kinks := inquiry.evidence.having("kink")):
+        return np.zeros(0, int)
+    in_leaves = layout.leafwise_max(np.bincount(kinks, minlength=layout.size)) > 0
+    return np.flatnonzero(in_leaves & np.isin(size, size[kinks]))
+
+
+def _cause(inquiry: Inquiry, indices: np.ndarray, misfit: "_Misfit") -> Fault | None:
+    if (diagnosis := diagnose(inquiry.autodiff, inquiry.cotangent)) is None:
+        return None
+    direction = np.zeros(len(inquiry.point))
+    direction[indices] = misfit.direction
+    error = misfit.low - misfit.claim, direction, [abs(misfit.step)]
+    rule = diagnosis.bad_rule(*error)
+    return rule_fault(rule) if rule else diagnosis.bad_primitive(*error)
+
+
+class _Misfit(NamedTuple):
     """A direction along which a claim lies outside the function's two one-sided slopes."""
 
-    indices: np.ndarray
     direction: np.ndarray
     claim: float
     low: float
@@ -21,7 +70,7 @@ class Misfit(NamedTuple):
     step: float
 
 
-class Kink:
+class _Kink:
     """The subgradients are the convex hull of the gradients just beside the point."""
 
     def __init__(self, measurements: Measurements, gradient: Gradient, indices: np.ndarray) -> None:
@@ -32,7 +81,7 @@ class Kink:
         for _ in range(3):
             self._look_along(measurements.random(np.ones(len(indices))))
 
-    def misfit(self, gradient: np.ndarray, slack: np.ndarray, *, is_selection: bool) -> Misfit | None:
+    def misfit(self, gradient: np.ndarray, slack: np.ndarray, *, is_selection: bool) -> _Misfit | None:
         """Autodiff picks one piece at each kink (`is_selection`), which may be a piece too thin to sample."""
         claims = gradient[self._indices]
         # What passed for rounding may have been a step across the kink.
@@ -44,7 +93,7 @@ class Kink:
             if not beside.min() - margin <= claim <= beside.max() + margin:
                 slope = self._measurements.line(self._indices, direction, self._size).measure(claim)
                 if slope.distance(claim) > slope.doubt + margin and not (is_selection and slope.kink):
-                    return Misfit(self._indices, direction, claim, slope.low, slope.high, slope.step)
+                    return _Misfit(direction, claim, slope.low, slope.high, slope.step)
         return None
 
     def _directions(self, claims: np.ndarray) -> Iterator[np.ndarray]:

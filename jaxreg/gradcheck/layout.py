@@ -65,7 +65,8 @@ class Layout:
     def unflatten(self, vector: Any, *, original_types: bool = False) -> PyTree:
         leaves = list(self.leaves)
         split: Any = np.split if isinstance(vector, np.ndarray) else jnp.split  # compiles faster than slices
-        pieces = split(vector, [segment.span.stop for segment in self.segments[:-1]])
+        cuts = [segment.span.stop for segment in self.segments[:-1]]
+        pieces = split(vector, cuts) if cuts else [vector]
         for segment, piece in zip(self.segments, pieces, strict=True):
             values = piece.reshape(segment.shape)
             if segment.part == ".imag":
@@ -82,6 +83,9 @@ class Layout:
         segment = self.segment_of(index)
         position = np.unravel_index(index - segment.span.start, segment.shape)
         return segment.name(str([int(axis) for axis in position]) if position else "")
+
+    def first_in_each_leaf(self, mask: np.ndarray) -> list[int]:
+        return [s.span.start + int(np.argmax(mask[s.span])) for s in self.segments if mask[s.span].any()]
 
     def leafwise_max(self, vector: np.ndarray) -> np.ndarray:
         """Each entry replaced by the largest in its leaf."""
@@ -108,10 +112,10 @@ def settings_in(tree: PyTree) -> set[KeyPath]:
 def follow(tree: PyTree, path: Sequence[Any]) -> Any:
     """What another tree holds at a path, or None. Lists pass for tuples, and dicts for attributes."""
     for key in path:
-        if isinstance(key, jax.tree_util.GetAttrKey):
-            tree = tree.get(key.name) if isinstance(tree, dict) else _child(tree, key)
-        elif isinstance(key, jax.tree_util.SequenceKey) and isinstance(tree, tuple | list | np.ndarray):
+        if isinstance(key, jax.tree_util.SequenceKey) and isinstance(tree, tuple | list | np.ndarray):
             tree = tree[key.idx] if np.iterable(tree) and key.idx < len(tree) else None
+        elif isinstance(key, jax.tree_util.DictKey) and isinstance(tree, dict):
+            tree = tree.get(key.key)
         else:
             tree = _child(tree, key)
     return tree

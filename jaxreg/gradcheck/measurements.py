@@ -132,6 +132,9 @@ class Measurements:
                 del self.slopes[index]
                 self.measure(index)
 
+    def grain(self, index: int) -> float:
+        return self.line(index, 1.0, abs(float(self.point[index]))).first_stair()
+
     def _directions(self, span: slice) -> Iterator[np.ndarray]:
         """Random signs with three weightings, each of which hears a fault that the others can miss."""
         size, scale, steepness = np.abs(self.point[span]), self.scale[span], np.abs(self._expected[span])

@@ -21,7 +21,7 @@ _REDUCERS = {"update_jaxpr": "scatter", "jaxpr": "reduce"}  # a scalar program, 
 
 def is_inexact(value: Any) -> bool:
     if hasattr(value, "dtype") and hasattr(value, "shape"):
-        return jnp.issubdtype(value.dtype, jnp.inexact)
+        return jnp.issubdtype(value.dtype, jnp.inexact) and not isinstance(value, jax.Ref)
     return isinstance(value, float | complex)
 
 

@@ -12,10 +12,10 @@ from .jaxprs import Program, Step
 from .precision import EPS, is_inexact
 from .staging import Stage
 
-SEEDS = (1.2345, 2.7183, 4.6692, 5.8599)  # phases, with nothing in common
+_SEEDS = (1.2345, 2.7183, 4.6692, 5.8599)  # phases, with nothing in common
 
 
-class Jittered(Interpreter):
+class _Jittered(Interpreter):
     """Moves each rounded result by up to one unit in the last place, from step number `first` on."""
 
     def __init__(self, seed: jax.Array, first: jax.Array | float, *, in_double: bool) -> None:
@@ -43,7 +43,7 @@ class Rounding:
         self._steps: list[Step] = []
 
         def jittered(seed: jax.Array, first: jax.Array, *values: jax.Array) -> jax.Array:
-            interpreter = Jittered(seed, first, in_double=stage.in_double)
+            interpreter = _Jittered(seed, first, in_double=stage.in_double)
             [result] = interpreter.run(program, values)
             self._steps = list(interpreter.numbers)
             return result
@@ -54,7 +54,7 @@ class Rounding:
 
     def noise(self, first: int = 0) -> np.ndarray:
         """Of each entry of the result, if only the steps from `first` on round."""
-        return np.fmax.reduce([np.abs(self._run(seed, first) - self._exact) for seed in SEEDS], initial=0)
+        return np.fmax.reduce([np.abs(self._run(seed, first) - self._exact) for seed in _SEEDS], initial=0)
 
     def loss_of_digits(self, index: int, error: float) -> Step | None:
         """The last step whose rounding can put one entry that far off. The cancellation follows it."""

@@ -1,15 +1,17 @@
 """Trace and compile functions at a chosen precision, and keep a few executables."""
 
 import hashlib
+import math
 import warnings
 from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal
 from jax.typing import ArrayLike
 
 from . import jaxprs
@@ -21,8 +23,8 @@ from .precision import EPS, InDouble, eps_within, widen
 Routine = Callable[..., np.ndarray]  # float64 arrays in, one out
 
 _KEPT_EXECUTABLES = 64
-_UNOPTIMISED = {"xla_backend_optimization_level": 0}  # halves the time to compile
-executables: dict[Hashable, jax.stages.Compiled] = {}
+_WORTH_OPTIMISING = 2e7  # array elements computed
+executables: dict[Hashable, Future[jax.stages.Compiled]] = {}
 
 
 @dataclass(frozen=True)
@@ -48,20 +50,26 @@ class Stage:
             trace = jax.make_jaxpr(lambda *values: function(*values))
             return trace(*(jax.ShapeDtypeStruct(np.shape(value), dtype) for value in inputs))
 
-    def compile(self, program: Program, *, optimise: bool = False) -> Routine:
-        """Closed-over data travel as arguments: XLA is slow to fold them, and new data reuse the code."""
+    def compile(self, program: Program, *, runs: int = 10) -> Routine:
+        """Returns at once, and the first call waits.
+
+        Closed-over data travel as arguments: XLA is slow to fold them, and new data reuse the code.
+        """
         dtype = np.float64 if self.in_double else program.in_avals[0].dtype
         data = constants(program, widen if self.in_double else None)
+        optimise = runs * _work(program) > _WORTH_OPTIMISING
         key = (self, optimise, _fingerprint(program.jaxpr, with_constants=False))
         if (executable := executables.pop(key, None)) is None:
             inputs = [jax.ShapeDtypeStruct(aval.shape, dtype) for aval in program.in_avals]
             with jax.enable_x64(self.x64 or self.in_double):
                 lowered = jax.jit(self._evaluator(program)).lower(data, *inputs)
-            executable = lowered.compile(None if optimise else _UNOPTIMISED)
+            executable = _in_background(lowered.compile, None if optimise else _hasty_options())
         executables[key] = executable
         for stale in list(executables)[:-_KEPT_EXECUTABLES]:
             executables.pop(stale, None)
-        return lambda *inputs: np.asarray(executable(data, *[np.asarray(x, dtype) for x in inputs]), float)
+        return lambda *inputs: np.asarray(
+            executable.result()(data, *[np.asarray(x, dtype) for x in inputs]), float
+        )
 
     def uncompiled(self, function: Callable[..., jax.Array]) -> Routine:
         """Op by op, for a function that cannot be traced."""
@@ -97,6 +105,32 @@ def same_numbers(first: Program, second: Program) -> bool:
     )
 
 
+def _hasty_options() -> dict[str, int | bool]:
+    """Slower code that compiles in a third of the time. Later releases of XLA have dropped the second."""
+    options = {"xla_backend_optimization_level": 0}
+    return options | {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else options
+
+
+def _in_background(function: Callable[..., jax.stages.Compiled], *args: Any) -> Future[jax.stages.Compiled]:
+    thread = ThreadPoolExecutor(1)
+    future = thread.submit(function, *args)
+    thread.shutdown(wait=False)
+    return future
+
+
+def _work(program: Program) -> float:
+    """Roughly, the array elements that one run computes."""
+
+    def turns(eqn: JaxprEqn) -> int:
+        return 100 if eqn.primitive.name == "while" else eqn.params.get("length", 1)
+
+    return sum(
+        math.prod(map(turns, step[:-1])) * getattr(var.aval, "size", 0)
+        for step in jaxprs.steps(program)
+        for var in step[-1].outvars
+    )
+
+
 def _numbers(program: Program) -> Iterator[Value]:
     yield from program.consts
     for step in jaxprs.steps(program):
@@ -119,7 +153,7 @@ def _fingerprint(item: Any, *, with_constants: bool = True) -> Hashable:
     def operands(variables: list[Any]) -> Hashable:
         return tuple((v.aval, _bytes(v.val)) if isinstance(v, Literal) else number[v] for v in variables)
 
-    def options(eqn: Any) -> Hashable:
+    def options(eqn: JaxprEqn) -> Hashable:
         # A rule is a new object in each trace, and is not run here.
         is_custom = "call_jaxpr" in eqn.params
         return _fingerprint(eqn.params["call_jaxpr"] if is_custom else list(eqn.params.items()))

@@ -44,6 +44,12 @@ def judge(evidence: Evidence) -> GradientReport:
     return replace(report, rows=tuple(row(evidence, i, status[i]) for i in shown), leaves=leaves)
 
 
+def overturn(report: GradientReport, layout: Layout, indices: list[int], hint: str) -> GradientReport:
+    """A later check finds autodiff wrong at these coordinates."""
+    leaves = report.leaves | verdicts(layout, "wrong", indices)
+    return GradientReport("wrong", "autodiff", layout.locate(indices[0]), hint, leaves=leaves)
+
+
 def worst_first(evidence: Evidence) -> list[int]:
     """The wrong coordinates, with those of autodiff before those of the closed form."""
 

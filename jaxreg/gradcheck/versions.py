@@ -41,7 +41,10 @@ def as_called(call: Call, user: Stage, double: Autodiff) -> tuple[Autodiff | Non
     except (ArithmeticError, AssertionError, TypeError, ValueError) as error:
         return None, f" With the types that it was given, fun raises {summarise(error)}."
     if double.reverse and not found.reverse:
-        return None, f" With the types that it was given, jax.grad raises {found.missing['reverse']}."
+        return None, f" With the types that it was given, jax.grad raises {found.failures['reverse']}."
+    if not (found.reverse or found.forward):
+        return None, ""
+    found.gradient.start_compiling()
     return found, ""
 
 

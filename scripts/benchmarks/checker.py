@@ -25,6 +25,14 @@ def seconds(call):
     return time.perf_counter() - start, result
 
 
+def forget_compiled_code():
+    import jax
+
+    jax.clear_caches()
+    for module, cache in (("staging", "executables"), ("witnesses", "_executables")):  # now, and in 0.1
+        getattr(sys.modules.get(f"jaxreg.gradcheck.{module}"), cache, {}).clear()
+
+
 def measure(work, tokens):
     """Runs in the child, where `jaxreg` is the release to be timed. The cases always come from this one."""
     import jax
@@ -43,6 +51,7 @@ def measure(work, tokens):
         checks = [partial(check_gradient, block["loss"], params, args=(x, y, activation))]
     first, again = [], []
     for check in checks:
+        forget_compiled_code()
         took, report = seconds(check)
         first.append(took)
         again.append(min(seconds(check)[0] for _ in range(3)) if work == "small" else None)

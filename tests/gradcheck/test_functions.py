@@ -54,6 +54,7 @@ FUNCTIONS = {
     "wide ReLU network in float32": (network(jax.nn.relu, jnp.float32), WIDE_LAYERS),
     "tanh network in bfloat16": (network(jnp.tanh, jnp.bfloat16), LAYERS),
     "Python control flow": (lambda w: sum(v**2 if v > 0 else -(v**3) for v in w), W),
+    "a rule with Python control flow": (with_vjp(jnp.abs, lambda w: 1.0 if w > 0 else -1.0), 0.5),
     "while_loop": (newton_root, 2.0),
     "scan with a float32 carry": (recurrence, W.astype(np.float32)),
     "zeros of natural size 1e-12": (total(lambda w: jnp.exp(1e12 * w)), np.zeros(2)),

@@ -38,6 +38,26 @@ def test_a_rule_is_named_with_its_call_and_its_definition():
     assert report.source.endswith(" in layer") and report.modes == ("reverse",)
 
 
+def test_a_rule_given_through_defjvps_is_found_by_its_function():
+    def sine(x):  # defined
+        return jnp.sin(x)
+
+    ruled = jax.custom_jvp(sine)
+    ruled.defjvps(lambda tangent, _, x: tangent * x)
+
+    def fun(w):
+        return ruled(w).sum()  # here
+
+    assert_names(check_gradient(fun, W), fun, "custom_jvp", line_of(sine, "# defined"))
+
+
+def test_kinks_that_cancel_are_named():
+    def fun(w):
+        return jnp.sum(jnp.where(w == 0, 0.0, jnp.sin(w)))  # here
+
+    assert_names(check_gradient(fun, np.zeros(2)), fun, "where")
+
+
 def test_harmless_suspects_are_passed_over():
     flip = with_jvp(lambda x: x, lambda x: -jnp.ones_like(x))
 

@@ -77,6 +77,15 @@ def test_a_float32_optimum_is_no_fault():
         assert report.ok, report
 
 
+def test_a_kink_that_float32_steps_across_is_no_fault():
+    def fun(w):
+        return jnp.sum(jax.nn.relu(w[0] * w[1] - w[2]))
+
+    w = np.float32([1 + 2**-12, 1 + 2**-12, 1 + 2**-11])  # the product exceeds the third by half a last digit
+    assert not jax.grad(fun)(w).any()
+    assert check_gradient(fun, w).verdict != "wrong"
+
+
 def log_softmax_slopes(z):
     tail = np.exp(z[1:] - z[0])
     return np.r_[tail.sum(), -tail] / (1 + tail.sum())
@@ -95,6 +104,7 @@ def log_softmax_slopes(z):
         (total(lambda w: 1 - jnp.cos(w)), [1e-9], np.sin),
         (total(lambda w: 1 - jnp.cos(w)), [1e-9], None),
         (total(lambda w: jnp.sqrt(1 + w * w) - 1), [1e-10, 1e-9], None),
+        (lambda w: 1 - jnp.cos(w[0]) if w[0] > 0 else w[0], [1e-9], np.sin),
         (total(with_jvp(jnp.expm1, jnp.exp)), [-40.0], None),
     ],
 )
