@@ -1,11 +1,12 @@
 """Score gradient checkers on the project's own cases, and time jaxreg's.
 
-python scripts/score_checkers.py
+python scripts/score_checkers.py [NUMBER_OF_NESTS]
 """
 
 import statistics
 import sys
 import time
+import traceback
 import warnings
 from pathlib import Path
 
@@ -17,8 +18,9 @@ from jax.flatten_util import ravel_pytree
 from jax.test_util import check_grads
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from jaxreg.gradcheck import check_gradient, witnesses
-from tests.gradcheck import cases
+from jaxreg.gradcheck import check_gradient, staging
+from tests.gradcheck import cases, nests
+from tests.gradcheck.lines import line_of
 
 
 def jaxreg_passes(case):
@@ -51,6 +53,23 @@ def scipy_passes(case):
     return bool(error <= 1e-5 * max(1.0, np.linalg.norm(flat)))
 
 
+def debug_nans_passes(case):
+    return (
+        first_nan(jax.grad(case.fun), jax.tree.map(lambda leaf: jnp.asarray(leaf, float), case.params))
+        is None
+    )
+
+
+def first_nan(derivative, params):
+    """None if `jax.debug_nans` stays quiet. Else every line in its traceback and in those of its causes."""
+    try:
+        with jax.debug_nans(True):
+            jax.block_until_ready(derivative(params))
+    except FloatingPointError as error:
+        return "".join(traceback.format_exception(error)).replace('", line ', ":").replace(", in ", " in ")
+    return None
+
+
 def closed_form(case, params):
     return case.grad(jax.tree.map(np.asarray, params))
 
@@ -67,12 +86,44 @@ def score(name, passes):
     first, again = [], []
     for case in cases.CORRECT:
         jax.clear_caches()
-        witnesses._executables.clear()
+        staging.executables.clear()
         first.append(seconds(passes, case))
         again.append(seconds(passes, case))
     times = " | ".join(f"{1e3 * statistics.median(runs):.0f} ms" for runs in (first, again))
     print(f"| {name} | {len(cases.WRONG) - len(missed)} | {len(alarms)} | {times} |")
     return f"{name}\n  missed: {missed}\n  false alarms: {alarms}"
+
+
+def score_nests(count):
+    """Each checker returns None for a pass, and else the text of its complaint."""
+
+    def with_jaxreg(fun, w, _):
+        report = check_gradient(fun, w)
+        return None if report.ok else report.source or ""
+
+    def with_check_grads(fun, w, mode):
+        try:
+            check_grads(fun, (w,), order=1, modes=[mode])
+        except AssertionError as error:
+            return str(error)
+        return None
+
+    def with_debug_nans(fun, w, mode):
+        return first_nan((jax.grad if mode == "rev" else jax.jacfwd)(fun), w)
+
+    print(
+        f"\n| Checker | Faults caught, of {count} | Lines named | False alarms, of {count} |\n|---|---|---|---|"
+    )
+    checkers = {"jaxreg": with_jaxreg, "`check_grads`": with_check_grads, "`jax.debug_nans`": with_debug_nans}
+    for name, checker in checkers.items():
+        caught = named = alarms = 0
+        for build, fault, w, mode in map(nests.draw, range(count)):
+            complaint = checker(build(fault), jnp.asarray(w), mode)
+            caught += complaint is not None
+            named += line_of(fault) in (complaint or "")
+            alarms += checker(build(nests.good_jvp), jnp.asarray(w), mode) is not None
+            jax.clear_caches()
+        print(f"| {name} | {caught} | {named} | {alarms} |")
 
 
 def time_hundred_parameters():
@@ -110,7 +161,9 @@ def main():
     print(f"\n| Checker | Bugs caught, of {len(cases.WRONG)} | False alarms, of {len(cases.CORRECT)}", end="")
     print(" | First call | Repeat call |\n|---|---|---|---|---|")
     checkers = {"jaxreg": jaxreg_passes, "`check_grads`": check_grads_passes, "SciPy": scipy_passes}
+    checkers["`jax.debug_nans`"] = debug_nans_passes
     print("", *[score(name, passes) for name, passes in checkers.items()], sep="\n")
+    score_nests(int(sys.argv[1]) if sys.argv[1:] else 40)
 
 
 if __name__ == "__main__":

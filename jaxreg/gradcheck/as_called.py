@@ -1,4 +1,4 @@
-"""Judge the gradient as the user's program computes it: finite, and with the digits that its function keeps."""
+"""Judge the gradient as the user's program computes it: finite, and no coarser than its function."""
 
 from dataclasses import replace
 

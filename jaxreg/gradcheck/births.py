@@ -1,7 +1,6 @@
 """Find where a NaN or an infinity is born, passing over those that never reach the result."""
 
 from collections.abc import Sequence
-from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -30,8 +29,9 @@ class _Scrubbed(Interpreter):
             return outputs
         chosen = self.numbers.setdefault(step, len(self.numbers)) < self._count
         # In a loop, an early step can inherit what a later one bore on the turn before.
-        given_nan = reduce(jnp.logical_or, [jnp.isnan(v).any() for v in inputs if is_inexact(v)], False)
-        given_inf = reduce(jnp.logical_or, [jnp.isinf(v).any() for v in inputs if is_inexact(v)], False)
+        floats = list(filter(is_inexact, inputs))
+        given_nan = jnp.array([jnp.isnan(value).any() for value in floats], bool).any()
+        given_inf = jnp.array([jnp.isinf(value).any() for value in floats], bool).any()
 
         def scrub(value: jax.Array) -> jax.Array:
             inherits = jnp.where(jnp.isnan(value), given_nan, given_inf) & (self._inherited == 0)

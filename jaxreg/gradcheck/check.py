@@ -61,7 +61,7 @@ def check_gradient(
         ('wrong', 'closed_form', 'the gradient is too small by a factor of 2')
     """
     _validate(fun, grad, args, order, seed)
-    user = Stage(x64=bool(jax.config.jax_enable_x64), in_double=False)
+    user = Stage(x64=jax.dtypes.canonicalize_dtype(float) == np.float64, in_double=False)
     rng = np.random.default_rng(seed)
     with _probing():
         call = Call(fun, (params, *args), _positions(argnums, 1 + len(args)), has_aux)

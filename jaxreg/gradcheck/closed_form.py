@@ -75,7 +75,7 @@ class ClosedForm:
                 else "the parameter"
             )
             flipped = ", so it looks transposed" if shape == wanted[::-1] else ""
-            raise Misshapen(segment.name(), f"{found} where {whose} has shape {wanted}{flipped}")
+            raise Misshapen(segment, f"{found} where {whose} has shape {wanted}{flipped}")
         block = np.asarray(block)
         self.eps = max(self.eps, coarsest_eps([block.dtype]) if block.any() else EPS)
         return widen(block)

@@ -7,7 +7,6 @@ and not the one from its own rule. Defects add up to the error, and a harmless s
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,47 +15,32 @@ import numpy as np
 from . import jaxprs
 from .autodiff import Autodiff
 from .derivatives import Mode, gradient
-from .interpreter import Interpreter, Value, bind
+from .interpreter import Pair, SideBySide, Value
 from .jaxprs import Program, Step
 from .precision import is_inexact
 from .source import operation_of, source_of
 
 
-class _Pair(NamedTuple):
-    here: jax.Array
-    there: jax.Array
-
-    @property
-    def moves(self) -> bool:
-        return self.there is not self.here and is_inexact(self.here)
-
-
-class _Mended(Interpreter):
+class _Mended(SideBySide):
     """Its result is the program's. The derivative by each of `mends` is a defect, times h."""
 
     def __init__(self, sites: dict[Step, int], mends: jax.Array) -> None:
         self._sites, self._mends = sites, mends
 
-    def constant(self, value: Value) -> _Pair:
-        return _Pair(value, value)
-
     def enters(self, rule: Step) -> bool:
         return False
 
-    def apply(self, step: Step, inputs: Sequence[_Pair]) -> list[_Pair]:
-        eqn, here, there = step[-1], [pair.here for pair in inputs], [pair.there for pair in inputs]
-        if all(pair.there is pair.here for pair in inputs):
-            return [self.constant(output) for output in bind(eqn, here)]
-        moved = bind(eqn, there)
+    def apply_both(self, step: Step, here: list[Value], there: list[Value]) -> list[Pair]:
         if step not in self._sites:
-            return list(map(_Pair, bind(eqn, here), moved))
-        mend, free = self._mends[self._sites[step]], jaxprs.closed_over(eqn)
-        here[free:] = [_shifted(pair, -mend) for pair in inputs[free:]]
-        return [_Pair(_shifted(pair, mend), pair.there) for pair in map(_Pair, bind(eqn, here), moved)]
+            return super().apply_both(step, here, there)
+        # Take the true tangent off the inputs, where it passes through the rule, and put it on the outputs.
+        mend, free = self._mends[self._sites[step]], jaxprs.closed_over(step[-1])
+        here[free:] = [_shifted(pair, -mend) for pair in map(Pair, here[free:], there[free:])]
+        return [Pair(_shifted(pair, mend), pair.there) for pair in super().apply_both(step, here, there)]
 
 
-def _shifted(pair: _Pair, share: jax.Array) -> jax.Array:
-    if not pair.moves:
+def _shifted(pair: Pair, share: jax.Array) -> jax.Array:
+    if pair.there is pair.here or not is_inexact(pair.here):
         return pair.here
     change = jax.lax.stop_gradient(pair.there - pair.here)
     counts = jnp.isfinite(change) & (change != 0)  # a NaN cotangent must not meet the rest
@@ -75,7 +59,7 @@ class Defects:
 
         def defects(mode: Mode, here: jax.Array, there: jax.Array, cotangent: jax.Array) -> jax.Array:
             def mended(mends: jax.Array) -> jax.Array:
-                return _Mended(sites, mends).run(program, [_Pair(here, there)])[0].here
+                return _Mended(sites, mends).run(program, [Pair(here, there)])[0].here
 
             return gradient(mode, mended, jnp.zeros(len(lines), here.dtype), cotangent)
 

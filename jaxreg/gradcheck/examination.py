@@ -34,9 +34,10 @@ def examine(
     try:
         inquiry = Inquiry(autodiff, as_called, closed_form, layout, cotangent, rng)
     except Misshapen as fault:
-        place, how = fault.args
-        leaves = verdicts(layout, "inconclusive") | {place: "wrong"}
-        return GradientReport("wrong", "closed_form", place, f"it returns {how}", leaves=leaves)
+        segment, how = fault.args
+        leaves = verdicts(layout, "inconclusive")
+        leaves[segment.leaf_name] = "wrong"
+        return GradientReport("wrong", "closed_form", segment.name(), f"it returns {how}", leaves=leaves)
     report = _weigh(inquiry)
     if report.verdict != "wrong" and not _is_linear(inquiry):
         # `jax.grad` starts from a cotangent of 1, which hides a rule that ignores it.

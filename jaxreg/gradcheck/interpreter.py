@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -91,6 +91,27 @@ class Interpreter:
         index, *operands = inputs
         branches = [partial(self.run, branch, operands, step) for branch in jaxprs.branches(step[-1])]
         return lax.switch(_leading(index), branches)
+
+
+class Pair(NamedTuple):
+    here: jax.Array
+    there: jax.Array
+
+
+class SideBySide(Interpreter):
+    """Runs a program twice in step. Both runs take the path of the first through loops and branches."""
+
+    def constant(self, value: Value) -> Pair:
+        return Pair(value, value)
+
+    def apply(self, step: Step, inputs: Sequence[Pair]) -> list[Pair]:
+        here, there = [pair.here for pair in inputs], [pair.there for pair in inputs]
+        if all(pair.there is pair.here for pair in inputs):
+            return list(map(self.constant, bind(step[-1], here)))
+        return self.apply_both(step, here, there)
+
+    def apply_both(self, step: Step, here: list[Value], there: list[Value]) -> list[Pair]:
+        return list(map(Pair, bind(step[-1], here), bind(step[-1], there)))
 
 
 def bind(eqn: JaxprEqn, inputs: Sequence[Value], **changes: Any) -> list[Value]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
@@ -15,6 +15,7 @@ T = TypeVar("T")
 CALLS = {"jit": "jaxpr", "remat2": "jaxpr", "closed_call": "call_jaxpr"}
 # These compute their body too, but take their derivative from elsewhere.
 RULES = {"custom_jvp_call", "custom_vjp_call", "custom_linear_solve"}
+STAIRS = {"ceil", "floor", "round", "sign"}
 # These move or pick values, and round nothing.
 EXACT = {
     *("abs", "broadcast_in_dim", "ceil", "clamp", "concatenate", "conj", "copy", "cummax", "cummin"),
@@ -96,7 +97,7 @@ def branches(eqn: JaxprEqn) -> Sequence[Program]:
 
 def frames(eqn: JaxprEqn) -> list[Frame]:
     """The Python stack that made an equation, innermost first, as far as the function being traced."""
-    stack = eqn.source_info.traceback.frames if eqn.source_info.traceback else []
+    stack: Sequence[Any] = eqn.source_info.traceback.frames if eqn.source_info.traceback else []
     return [Frame(frame.file_name, frame.line_num, frame.function_name) for frame in stack]
 
 

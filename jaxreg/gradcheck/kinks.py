@@ -32,7 +32,7 @@ def check_subgradient(inquiry: Inquiry, report: GradientReport) -> GradientRepor
     slopes = f"{misfit.low:.6g}" + (f" to {misfit.high:.6g}" if misfit.high > misfit.low else "")
     hint = (
         f"the function has a kink, and this is not a valid subgradient: along a direction through"
-        f" {len(involved):,} coordinates it gives a slope of {misfit.claim:.6g}, and the function has {slopes}"
+        f" {len(involved):,} coordinates its slope is {misfit.claim:.6g}, and the function's is {slopes}"
     )
     culprit = CULPRITS[of_autodiff is not None, of_closed is not None]
     shown = pick_rows(measurements.layout, [index for index in involved if index in measurements.slopes], [])

@@ -57,7 +57,7 @@ def eps_within(program: Program) -> float:
 def eps_of_literals(program: Program) -> float:
     """The same for the numbers written into it, such as 2/√π, which no widening can restore."""
     inputs = (var for step in jaxprs.steps(program) for var in step[-1].invars)
-    literals = [var for var in inputs if isinstance(var, Literal) and is_inexact(var.aval)]
+    literals: list[Any] = [var for var in inputs if isinstance(var, Literal) and is_inexact(var.aval)]
     return coarsest_eps(var.aval.dtype for var in literals if np.any(np.abs(widen(var.val)) % 0.5 > 0))
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from . import jaxprs
-from .interpreter import Interpreter, Value
+from .interpreter import Pair, SideBySide, Value
 from .jaxprs import Program, Step
 from .precision import EPS, is_inexact
 from .staging import Stage
@@ -15,19 +15,25 @@ from .staging import Stage
 _SEEDS = (1.2345, 2.7183, 4.6692, 5.8599)  # phases, with nothing in common
 
 
-class _Jittered(Interpreter):
-    """Moves each rounded result by up to one unit in the last place, from step number `first` on."""
+class _Jittered(SideBySide):
+    """The second run moves each rounded result by up to one last digit, from step number `first` on."""
 
-    def __init__(self, seed: jax.Array, first: jax.Array | float, *, in_double: bool) -> None:
+    def __init__(self, seed: jax.Array, first: jax.Array, *, in_double: bool) -> None:
         self._seed, self._first, self._in_double = seed, first, in_double
         self.numbers: dict[Step, int] = {}
 
-    def apply(self, step: Step, inputs: Sequence[Value]) -> list[Value]:
-        outputs = super().apply(step, inputs)
-        if jaxprs.name(step) in jaxprs.EXACT or not any(map(is_inexact, inputs)):
-            return outputs
-        number = self.numbers.setdefault(step, len(self.numbers))
-        return [self._jitter(output, number) if is_inexact(output) else output for output in outputs]
+    def apply_both(self, step: Step, here: list[Value], there: list[Value]) -> list[Pair]:
+        return [Pair(pair.here, self._disturb(step, pair)) for pair in super().apply_both(step, here, there)]
+
+    def _disturb(self, step: Step, pair: Pair) -> Value:
+        if isinstance(pair.here, jax.Ref):
+            return pair.there
+        # Noise must not change a decision, or a loop that counts in floats would gain a turn.
+        if not is_inexact(pair.here) or jaxprs.name(step) in jaxprs.STAIRS:
+            return pair.here
+        if jaxprs.name(step) in jaxprs.EXACT:
+            return pair.there
+        return self._jitter(pair.there, self.numbers.setdefault(step, len(self.numbers)))
 
     def _jitter(self, value: jax.Array, number: int) -> jax.Array:
         eps = EPS if self._in_double else float(jnp.finfo(value.dtype).eps)
@@ -44,9 +50,9 @@ class Rounding:
 
         def jittered(seed: jax.Array, first: jax.Array, *values: jax.Array) -> jax.Array:
             interpreter = _Jittered(seed, first, in_double=stage.in_double)
-            [result] = interpreter.run(program, values)
+            [result] = interpreter.run(program, [Pair(value, jnp.copy(value)) for value in values])
             self._steps = list(interpreter.numbers)
-            return result
+            return result.there
 
         routine = Stage(stage.x64, in_double=True).compile(stage.trace(jittered, 0.0, 0.0, *inputs))
         self._run = lambda seed, first: routine(seed, first, *inputs)

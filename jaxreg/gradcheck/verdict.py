@@ -32,14 +32,14 @@ def judge(evidence: Evidence) -> GradientReport:
     elif doubted:
         report = _doubt(evidence, doubted[0], status[doubted[0]])
     elif unsettled:
-        report = GradientReport("inconclusive", None, unsettled[0], _FAINT)
+        report = GradientReport("inconclusive", None, layout.segment_of(unsettled[0]).name(), _FAINT)
     else:
         faint = [index for index in status if status[index] == "faint" and not _is_zero(evidence, index)]
         notes = [f"kink at {layout.locate(i)}: the gradient is a valid subgradient there" for i in kinks[:1]]
         notes += [f"only autodiff vouches for {layout.locate(i)}: {_FAINT}" for i in faint[:1]]
         report = GradientReport("ok", hint="; ".join(notes))
-    leaves = verdicts(layout, "ok") | dict.fromkeys(unsettled, "inconclusive")
-    leaves |= verdicts(layout, "inconclusive", doubted) | verdicts(layout, "wrong", wrong)
+    leaves = verdicts(layout, "ok") | verdicts(layout, "inconclusive", [*doubted, *unsettled])
+    leaves |= verdicts(layout, "wrong", wrong)
     shown = pick_rows(layout, wrong, [*doubted, *kinks, *status])
     return replace(report, rows=tuple(row(evidence, i, status[i]) for i in shown), leaves=leaves)
 
@@ -112,11 +112,12 @@ def _is_zero(evidence: Evidence, where: int | slice) -> np.ndarray:
     return np.abs(evidence.autodiff[where]) <= evidence.allowance.between[where]
 
 
-def _unsettled_leaves(evidence: Evidence) -> list[str]:
+def _unsettled_leaves(evidence: Evidence) -> list[int]:
+    """The first coordinate of each."""
     measurements = evidence.measurements
     carried = _carried(evidence) if measurements.faint else None
     faint = [s for s in measurements.faint if carried is not None and not carried[s.span].all()]
-    return [segment.leaf_name for segment in (*measurements.unsettled, *faint)]
+    return [segment.span.start for segment in (*measurements.unsettled, *faint)]
 
 
 def _convict(evidence: Evidence, index: int) -> GradientReport:

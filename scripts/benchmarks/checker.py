@@ -88,9 +88,7 @@ def main():
         return
     if options.only in (None, "trace"):
         found = in_child(ROOT, "trace", options.tokens)
-        print(
-            f"A 0.3% fault in the block: {found['verdict']} at {found['source']}, in {found['first'][0]:.1f} s"
-        )
+        print(f"A 0.3% fault: {found['verdict']} at {found['source']}, in {found['first'][0]:.1f} s")
     if options.only in (None, "small"):
         ours, theirs = (in_child(folder, "small", options.tokens) for folder in (ROOT, options.older))
         compare("The correct cases, first call", ours["first"], theirs["first"])

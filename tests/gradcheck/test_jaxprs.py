@@ -61,7 +61,7 @@ def test_the_interpreter_reaches_inside_and_computes_the_same(name, function):
     [
         *CONTAINERS.values(),
         lambda x: jnp.linalg.solve(jnp.diag(x) + MATRIX, x),
-        lambda x: x.at[np.array([0, 0])].add(x[1:] / 3),
+        lambda x: jnp.asarray(x).at[np.array([0, 0])].add(x[1:] / 3),
         lambda x: lax.reduce(x, np.float32(1), lambda a, b: a * b + b, (0,)),
         jax.grad(
             jax.checkpoint(lambda x: jnp.sin(x @ MATRIX).sum(), policy=jax.checkpoint_policies.dots_saveable)
@@ -158,5 +158,5 @@ def test_programs_that_differ_only_deep_inside_do_not_share_an_executable():
         lambda x: x * V,
         lambda x: x * V[::-1],
     ):
-        function = with_vjp(jax.jit(lambda x, inner=inner: inner(x)), jnp.cos)
+        function = with_vjp(jax.jit(inner), jnp.cos)
         np.testing.assert_allclose(stage.compile(stage.trace(function, V))(V), inner(V), rtol=1e-6)

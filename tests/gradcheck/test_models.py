@@ -80,7 +80,7 @@ def test_an_equinox_error_near_the_edge_of_a_domain_is_that_edge(capfd):
 
 
 def test_a_flax_nnx_module_is_checked_as_it_is():
-    nnx = pytest.importorskip("flax.nnx")
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
 
     class Network(nnx.Module):
         def __init__(self, activation):

@@ -47,7 +47,9 @@ def sinc(x):
 @pytest.mark.parametrize(("x64", "x"), [(True, 3e-11), (False, 3e-11), (False, np.float32(1e-5))])
 def test_a_derivative_that_loses_its_digits_is_named(x64, x):
     with jax.enable_x64(x64):
-        assert_names(check_gradient(sinc, np.array([x, 0.5], type(x))), sinc, "loss of digits")
+        assert_names(
+            check_gradient(sinc, np.array([x, 2.3 * x, 4.1 * x, 0.5], type(x))), sinc, "loss of digits"
+        )
 
 
 def test_sinc_passes_only_if_jax_gets_it_right(x64):
