@@ -15,10 +15,10 @@ _MARGIN = 100  # times rounding
 
 
 def check_as_called(inquiry: Inquiry, report: GradientReport) -> GradientReport:
-    if (as_called := inquiry.as_called) is None:
+    as_called, found, exact = inquiry.as_called, inquiry.gradient_as_called, inquiry.evidence.autodiff
+    if as_called is None or found is None:
         return report
     layout, inputs = inquiry.measurements.layout, (inquiry.point, inquiry.cotangent)
-    found, exact = as_called.gradient(*inputs), inquiry.evidence.autodiff
     diagnosis = diagnose(as_called, inquiry.cotangent)
     if wrong := layout.first_in_each_leaf(np.isfinite(exact) & ~np.isfinite(found)):
         what = "NaN" if np.isnan(found[wrong[0]]) else "infinite"

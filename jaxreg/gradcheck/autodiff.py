@@ -10,6 +10,7 @@ import numpy as np
 from . import jaxprs
 from .call import VectorFunction
 from .derivatives import Derivative, Mode, gradient, slope
+from .domain import Domain
 from .jaxprs import Program, Step
 from .precision import EPS, eps_within
 from .source import is_suspect
@@ -27,6 +28,7 @@ class Autodiff:
     def __init__(self, function: VectorFunction, stage: Stage, point: np.ndarray) -> None:
         self.function, self.stage, self.point = function, stage, point
         self.failures: dict[str, str] = {}  # a derivative that does not exist, and JAX's reason
+        self.domain = Domain()
         self.program: Program | None
         try:
             self.program = stage.trace(function, point)

@@ -75,7 +75,8 @@ class Call:
                 raise ValueError(f"with has_aux, fun must return a pair, not {_describe(result)}")
             result = result[0]
         self.outputs = outputs = Layout(result)
-        leaves, outputs.leaves = outputs.leaves, []  # tracers must not outlive their trace
+        leaves = outputs.leaves
+        outputs.leaves, outputs.left_alone = [], {}  # tracers must not outlive their trace
         if not outputs.size:
             raise ValueError(f"fun must return floating-point values, not {_describe(result)}")
         return jnp.concatenate([s.half(jnp.asarray(leaves[s.leaf])).astype(dtype) for s in outputs.segments])
@@ -87,5 +88,5 @@ def on_device(tree: PyTree) -> PyTree:
     )
 
 
-def _describe(result: Any) -> str:
+def _describe(result: object) -> str:
     return jax.typeof(result).str_short() if hasattr(result, "dtype") else type(result).__name__

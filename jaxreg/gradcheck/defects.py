@@ -66,15 +66,16 @@ class Defects:
         inputs = autodiff.point, *autodiff.example
         attempts = (autodiff.attempt("mended", partial(defects, m), *inputs) for m in autodiff.modes if lines)
         self._defects = next(filter(None, attempts), None)
-        self._point, self.exist = autodiff.point, self._defects is not None
+        self._point, self._domain, self.exist = autodiff.point, autodiff.domain, self._defects is not None
 
     def _measure(self, cotangent: np.ndarray, direction: np.ndarray, step: float) -> np.ndarray:
         """A row for each side of the point, and a column for each line."""
         assert self._defects
-        found = [
-            self._defects(self._point, self._point + h * direction, cotangent) / h for h in (step, -step)
-        ]
-        return np.nan_to_num(found, nan=0, posinf=0, neginf=0)
+        probe = partial(self._domain.probe, self._defects, self._point)
+        found = np.broadcast_arrays(
+            *(probe(self._point + h * direction, cotangent) / h for h in (step, -step))
+        )
+        return np.nan_to_num(np.reshape(found, (2, -1)), nan=0, posinf=0, neginf=0)
 
     def explain(
         self,

@@ -15,7 +15,7 @@ from .derivatives import Derivative
 from .jaxprs import Program, Step
 from .report import GradientReport
 from .rounding import Rounding, last_to_spoil
-from .source import Fault, is_suspect, operation_of, source_of
+from .source import Fault, is_suspect, is_users_rule, operation_of, source_of
 from .suspects import without
 
 _OVERRIDES = {*jaxprs.RULES, "stop_gradient"}
@@ -140,10 +140,18 @@ def _why_unknown(autodiff: Autodiff) -> str:
 
 
 def rule_fault(step: Step) -> Fault:
-    if not is_suspect(step):
-        return _slope_fault(step)
-    verb = "cuts a path that the value depends on" if jaxprs.name(step) == "stop_gradient" else "is wrong"
-    return Fault(source_of(step), f"{operation_of(step)} {verb}")
+    if jaxprs.name(step) == "stop_gradient":
+        return Fault(source_of(step), f"{operation_of(step)} cuts a path that the value depends on")
+    fault = (
+        Fault(source_of(step), f"{operation_of(step)} is wrong") if is_suspect(step) else _slope_fault(step)
+    )
+    # A library's rule, such as an ODE solver's, may in turn use a rule of the user's.
+    inner = next(filter(is_users_rule, jaxprs.steps(jaxprs.body(step[-1]), step)), None)
+    if inner is None or is_users_rule(step):
+        return fault
+    return fault._replace(
+        advice=f"the cause may lie inside it, in {operation_of(inner)} at {source_of(inner)}"
+    )
 
 
 def _slope_fault(step: Step) -> Fault:

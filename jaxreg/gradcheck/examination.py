@@ -106,9 +106,9 @@ def _coverage(inquiry: Inquiry, report: GradientReport) -> str:
         parts.append(f"non-float leaves left alone: {left_alone}")
     if (allowance := evidence.allowance).cause:
         parts.append(f"{allowance.cause} limit the comparison to about {allowance.resolution:.0e}")
-    if measurements.refusal:
-        parts.append(f"{measurements.refusal} at some nearby points was taken for the edge of the domain")
-    if inquiry.as_called and report.verdict != "wrong":
+    if refusal := inquiry.autodiff.domain.refusal:
+        parts.append(f"{refusal} at some nearby points was taken for the edge of the domain")
+    if inquiry.as_called and report.verdict != "wrong" and inquiry.gradient_as_called is not None:
         parts.append(f"autodiff also as called, in {type_name(inquiry.as_called.eps)}")
     return f"{'; '.join(parts)}.\n{_modes(inquiry.autodiff)}."
 

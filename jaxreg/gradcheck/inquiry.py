@@ -1,5 +1,7 @@
 """Gather the evidence on one gradient: its witnesses, their slopes, and the allowance between them."""
 
+from functools import cached_property
+
 import numpy as np
 
 from .allowance import Allowance
@@ -30,7 +32,7 @@ class Inquiry:
         closed = self.closed_gradient(self.point) if closed_form else None
         plain = autodiff.plain_gradient(self.point, cotangent) if autodiff.plain_gradient else None
         expected = found if plain is None else np.where(np.isfinite(plain), plain, found)
-        self.measurements = Measurements(autodiff.value, cotangent, layout, self.point, expected, rng)
+        self.measurements = Measurements(autodiff, cotangent, layout, expected, rng)
         self.measurements.measure_coordinates()
         allowance = self._allowance(found, closed)
         vouched = self._vouched(found, plain, allowance)
@@ -44,6 +46,14 @@ class Inquiry:
     def closed_gradient(self, x: np.ndarray) -> np.ndarray:
         assert self._closed_form
         return self._closed_form(x, self.cotangent)
+
+    @cached_property
+    def gradient_as_called(self) -> np.ndarray | None:
+        """None also if the point, once rounded, is outside the function's domain."""
+        if self.as_called is None:
+            return None
+        found = self.autodiff.domain.probe(self.as_called.gradient, self.point, self.cotangent)
+        return found if found.ndim else None
 
     def _measure_disputes(self) -> None:
         evidence = self.evidence
@@ -103,7 +113,7 @@ class Inquiry:
         return max([100, *(length for array in data for length in np.shape(array))])
 
     def _rounding_as_called(self, found: np.ndarray) -> np.ndarray:
-        rounded = self.as_called.gradient(self.point, self.cotangent) if self.as_called else found
+        rounded = found if self.gradient_as_called is None else self.gradient_as_called
         return self.measurements.layout.leafwise_max(np.nan_to_num(np.abs(rounded - found), posinf=0))
 
 

@@ -1,9 +1,8 @@
 """The floating-point leaves of a pytree as one real vector, and back."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +12,7 @@ from jax.tree_util import KeyPath, keystr
 from .precision import is_inexact, widen
 
 PyTree = Any
+Array = TypeVar("Array", np.ndarray, jax.Array)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Segment:
     def name(self, index: str = "") -> str:
         return (keystr(self.path) + index or "params") + self.part
 
-    def half(self, array: Any) -> Any:
+    def half(self, array: Array) -> Array:
         return (array.imag if self.part == ".imag" else array.real).ravel()
 
 
@@ -62,7 +62,7 @@ class Layout:
     def flatten(self) -> np.ndarray:
         return np.concatenate([s.half(widen(np.asarray(self.leaves[s.leaf]))) for s in self.segments])
 
-    def unflatten(self, vector: Any, *, original_types: bool = False) -> PyTree:
+    def unflatten(self, vector: np.ndarray | jax.Array, *, original_types: bool = False) -> PyTree:
         leaves = list(self.leaves)
         split: Any = np.split if isinstance(vector, np.ndarray) else jnp.split  # compiles faster than slices
         cuts = [segment.span.stop for segment in self.segments[:-1]]
@@ -96,7 +96,7 @@ class Layout:
 def settings_in(tree: PyTree) -> set[KeyPath]:
     """What a module's own library does not train, such as a dropout rate or a running mean."""
 
-    def is_trained(node: Any) -> bool:
+    def is_trained(node: object) -> bool:
         return _is_a(node, "Param") if _is_a(node, "Variable") else hasattr(node, "dtype")
 
     return {
@@ -109,7 +109,7 @@ def settings_in(tree: PyTree) -> set[KeyPath]:
     }
 
 
-def follow(tree: PyTree, path: Sequence[Any]) -> Any:
+def follow(tree: PyTree, path: KeyPath) -> PyTree:
     """What another tree holds at a path, or None. Lists pass for tuples, and dicts for attributes."""
     for key in path:
         if isinstance(key, jax.tree_util.SequenceKey) and isinstance(tree, tuple | list | np.ndarray):
@@ -121,14 +121,14 @@ def follow(tree: PyTree, path: Sequence[Any]) -> Any:
     return tree
 
 
-def _child(node: PyTree, key: Any) -> Any:
+def _child(node: PyTree, key: object) -> PyTree:
     """By the name of the key, whatever its kind: flax gives a module's gradient as a mapping."""
     children = jax.tree.leaves_with_path(node, is_leaf=lambda child: child is not node)
     wanted = keystr((key,), simple=True)
     return next((child for path, child in children if path and keystr(path, simple=True) == wanted), None)
 
 
-def _is_a(node: Any, class_name: str) -> bool:
+def _is_a(node: object, class_name: str) -> bool:
     """By name, so that neither equinox nor flax need be imported."""
     return any(base.__name__ == class_name for base in type(node).__mro__)
 

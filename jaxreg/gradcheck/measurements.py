@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from .autodiff import Autodiff
 from .differences import LIKELY_STEP, Line, Slope
 from .layout import Layout, Segment
 from .precision import EPS, resolution
@@ -18,19 +19,19 @@ _ENOUGH_REFUTED = 3
 
 
 class Measurements:
-    """Slopes of `cotangent · outputs(x)`. `expected` is the likeliest gradient, which saves work if right."""
+    """Slopes of `cotangent · value(x)`. `expected` is the likeliest gradient, which saves work if right."""
 
     def __init__(
         self,
-        outputs: Callable[[np.ndarray], np.ndarray],
+        autodiff: Autodiff,
         cotangent: np.ndarray,
         layout: Layout,
-        point: np.ndarray,
         expected: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
+        outputs, point = autodiff.value, autodiff.point
         self._outputs, self._cotangent, self._expected = outputs, cotangent, expected
-        self.layout, self.point, self._rng = layout, point, rng
+        self.layout, self.point, self._rng, self.probe = layout, point, rng, autodiff.domain.probe
         self._moved = _aligned_copy(point)
         self._centre = outputs(self._moved).copy()
         self.height = float(np.abs(cotangent) @ np.abs(self._centre))  # its rounding is EPS times this
@@ -39,7 +40,6 @@ class Measurements:
         self.directions = 0
         self.faint: list[Segment] = []  # leaves along which the function shows no slope
         self.unsettled: list[Segment] = []  # leaves that directions doubt, but cannot convict
-        self.refusal: str | None = None  # what the function raised at a nearby point
         self._sampled: list[Segment] = []
         self._refuted = 0
         self._stiffness = np.zeros_like(point)
@@ -188,14 +188,6 @@ class Measurements:
             return float(found)
 
         return Line(change, self.height, size)
-
-    def probe(self, function: Callable[[np.ndarray], np.ndarray], point: np.ndarray) -> np.ndarray:
-        """Outside its domain code may raise where JAX would give NaN. The report says that it did."""
-        try:
-            return function(point)
-        except (ArithmeticError, AssertionError, RuntimeError, ValueError) as error:
-            self.refusal = self.refusal or type(error).__name__
-            return np.asarray(np.nan)
 
 
 def _aligned_copy(vector: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 import collections
 import doctest
+import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -149,6 +151,21 @@ def test_compiled_code_is_kept_within_a_bound(monkeypatch):
     for power in (2, 3, 4):
         assert check_gradient(lambda w, power: jnp.sum(w**power), W, args=(power,)).ok
     assert len(staging.executables) == 5
+
+
+def test_no_data_outlive_a_check():
+    data = np.random.default_rng(0).normal(size=(1234, 3))
+    assert check_gradient(lambda w, data: jnp.tanh(data @ w).sum(), W, args=(data,)).ok
+    gc.collect()
+    assert not [array for array in jax.live_arrays() if array.shape == data.shape]
+
+
+def test_checks_may_run_on_several_threads():
+    def check_power(power):
+        return check_gradient(lambda w: jnp.sum(w**power * W), W, lambda w: 3 * w**2 * W).ok
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(check_power, (2, 3, 4))) == [False, True, False]
 
 
 def test_the_examples_in_the_docstrings_run():

@@ -79,6 +79,17 @@ def test_an_equinox_error_near_the_edge_of_a_domain_is_that_edge(capfd):
         check_gradient(fun, W)
 
 
+def test_an_equinox_error_hinders_neither_the_search_nor_the_run_in_float32():
+    eqx = pytest.importorskip("equinox")
+
+    def fun(w, activation):
+        return activation(eqx.error_if(w, w >= 1, "too large")).sum()  # here
+
+    w = np.array([1 - 1e-9])  # 1 in float32
+    assert check_gradient(fun, w, args=(jnp.tanh,)).ok
+    assert_names(check_gradient(fun, w, args=(BAD_GELU,)), fun, "gelu")
+
+
 def test_a_flax_nnx_module_is_checked_as_it_is():
     nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)
 

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.experimental.ode import odeint
 from jax.extend.core import Primitive
 from jax.interpreters import ad, mlir
 
@@ -91,6 +92,16 @@ def test_a_rule_over_a_solver_is_named():
 
     assert check_gradient(fun, 2.0, args=(0.5,)).ok
     assert_names(check_gradient(fun, 2.0, args=(0.502,)), fun, "custom_vjp")
+
+
+def test_a_bad_rule_inside_a_librarys_solver_is_pointed_to():
+    def force(y, t, k):
+        return -k * swish(y)  # here
+
+    report = check_gradient(lambda k: odeint(force, jnp.ones(()), jnp.array([0.0, 1.0]), k)[-1], 0.7)
+    assert report.culprit == "autodiff" and "odeint" in report.operation and line_of(force) in report.hint, (
+        report
+    )
 
 
 def test_a_rule_whose_forward_pass_differs_is_named():
