@@ -111,9 +111,8 @@ def score_nests(count):
     def with_debug_nans(fun, w, mode):
         return first_nan((jax.grad if mode == "rev" else jax.jacfwd)(fun), w)
 
-    print(
-        f"\n| Checker | Faults caught, of {count} | Lines named | False alarms, of {count} |\n|---|---|---|---|"
-    )
+    print(f"\n| Checker | Faults caught, of {count} | Lines named | False alarms, of {count} |")
+    print("|---|---|---|---|")
     checkers = {"jaxreg": with_jaxreg, "`check_grads`": with_check_grads, "`jax.debug_nans`": with_debug_nans}
     for name, checker in checkers.items():
         caught = named = alarms = 0

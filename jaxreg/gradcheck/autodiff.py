@@ -14,7 +14,7 @@ from .domain import Domain
 from .jaxprs import Program, Step
 from .precision import EPS, eps_within
 from .source import is_suspect
-from .staging import Routine, Stage, constants, same_numbers
+from .staging import Routine, Stage, same_numbers
 from .suspects import is_removable, is_solver, without
 
 NEEDS_VALUES = (jax.errors.JAXTypeError, jax.errors.JAXIndexError)
@@ -148,5 +148,5 @@ def summarise(error: Exception) -> str:
 
 def _replay(program: Program) -> VectorFunction:
     """Derivatives are taken of one trace, so they see the same data and each knows its origin."""
-    data = constants(program)
+    data = jaxprs.constants(program)
     return lambda x: jax.core.eval_jaxpr(program.jaxpr, data, x)[0]

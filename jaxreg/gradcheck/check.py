@@ -16,7 +16,8 @@ from .call import Call
 from .closed_form import ClosedForm
 from .derivatives import gradient
 from .examination import examine
-from .layout import Layout, PyTree
+from .inquiry import Witnesses
+from .layout import PyTree
 from .report import GradientReport
 from .staging import Stage
 
@@ -70,9 +71,10 @@ def check_gradient(
         as_called, note = versions.as_called(call, user, autodiff)
         closed_form = None if grad is None else ClosedForm(grad, call, autodiff.stage)
         cotangent = versions.random_cotangent(call.outputs, autodiff, rng)
-        report = examine(autodiff, as_called, closed_form, call.layout, cotangent, rng)
+        witnesses = Witnesses(autodiff, as_called, closed_form, call.layout)
+        report = examine(witnesses, cotangent, rng)
         if order == 2 and report.ok:
-            report = _second_order(report, autodiff, as_called, call.layout, cotangent, rng)
+            report = _second_order(report, witnesses, cotangent, rng)
         return replace(report, coverage=report.coverage + note, modes=autodiff.modes)
 
 
@@ -159,14 +161,10 @@ def _probing() -> Iterator[None]:
 
 
 def _second_order(
-    first: GradientReport,
-    autodiff: Autodiff,
-    as_called: Autodiff | None,
-    layout: Layout,
-    cotangent: np.ndarray,
-    rng: np.random.Generator,
+    first: GradientReport, witnesses: Witnesses, cotangent: np.ndarray, rng: np.random.Generator
 ) -> GradientReport:
     """The gradient of ∇f·v is the Hessian times v, so the same check applies."""
+    autodiff, as_called, _, layout = witnesses
     size = np.abs(autodiff.point)
     vector = np.where(size > 0, size, 1.0) * rng.standard_normal(len(size))
 
@@ -177,9 +175,9 @@ def _second_order(
 
         return Autodiff(product, of.stage, of.point)
 
-    second = examine(
-        along_vector(autodiff), as_called and along_vector(as_called), None, layout, np.ones(1), rng
-    )
+    as_called = along_vector(as_called) if as_called else None
+    as_called = as_called if as_called and as_called.modes else None
+    second = examine(Witnesses(along_vector(autodiff), as_called, None, layout), np.ones(1), rng)
     if second.ok:
         return replace(first, coverage=f"{first.coverage} A Hessian-vector product was checked as well.")
     return replace(second, hint=f"first derivatives pass, but in the Hessian-vector product {second.hint}")

@@ -42,7 +42,7 @@ class ClosedForm:
         return gradient
 
     def _evaluate(self, x: np.ndarray) -> PyTree:
-        def on_host(array: Any) -> Any:
+        def on_host(array: np.ndarray | jax.Array) -> np.ndarray | jax.Array:
             return widen(array) if isinstance(array, jax.Array) else np.array(widen(array))
 
         call = self._call
@@ -69,11 +69,8 @@ class ClosedForm:
         block, wanted = follow(result, output.path + segment.path), output.shape + segment.shape
         if (shape := _shape(block)) != wanted:
             found = "no array" if shape is None else f"shape {shape}"
-            whose = (
-                f"the Jacobian of output{keystr(output.path)}"
-                if output.path or output.shape
-                else "the parameter"
-            )
+            is_gradient = not (output.path or output.shape)
+            whose = "the parameter" if is_gradient else f"the Jacobian of output{keystr(output.path)}"
             flipped = ", so it looks transposed" if shape == wanted[::-1] else ""
             raise Misshapen(segment, f"{found} where {whose} has shape {wanted}{flipped}")
         block = np.asarray(block)
@@ -83,12 +80,10 @@ class ClosedForm:
     def _refuse_integer_slopes(self, gradient: PyTree) -> None:
         for path, leaf in self._call.layout.left_alone.items():
             given = follow(gradient, path)
-            copied = (
-                type(given) is type(leaf) and np.array_equal(given, leaf)
-                if _shape(leaf) is not None
-                else True
-            )
-            if not copied and _shape(given) is not None and np.any(given):
+            if _shape(leaf) is None or _shape(given) is None or not np.any(given):
+                continue
+            is_copied = type(given) is type(leaf) and np.array_equal(given, leaf)  # as by `params | {...}`
+            if not is_copied:
                 raise ValueError(
                     f"grad gives a slope for {keystr(path)}, which is not floating-point and so cannot be"
                     " checked; write 0.0 for 0, or leave it out of the gradient"
@@ -101,9 +96,6 @@ def _shape(value: Any) -> tuple[int, ...] | None:
         shapes = set(map(_shape, value))
         inner = shapes.pop() if len(shapes) == 1 else None
         return None if inner is None else (len(value), *inner)
-    is_number = (
-        jnp.issubdtype(value.dtype, jnp.number)
-        if hasattr(value, "dtype")
-        else isinstance(value, int | float | complex)
-    )
-    return np.shape(value) if is_number else None
+    if hasattr(value, "dtype"):
+        return np.shape(value) if jnp.issubdtype(value.dtype, jnp.number) else None
+    return () if isinstance(value, int | float | complex) else None

@@ -7,10 +7,10 @@ import numpy as np
 from .appeal import appeal
 from .as_called import check_as_called
 from .autodiff import Autodiff
-from .closed_form import ClosedForm, Misshapen
+from .closed_form import Misshapen
 from .diagnosis import diagnose, with_fault
 from .forward_mode import check_forward_mode
-from .inquiry import Inquiry
+from .inquiry import Inquiry, Witnesses
 from .kinks import check_subgradient
 from .layout import Layout
 from .precision import type_name
@@ -21,18 +21,12 @@ _RANDOM = "the function is random: two calls with the same arguments differ; fix
 _OTHER_COTANGENT = -0.5  # scales a right gradient exactly
 
 
-def examine(
-    autodiff: Autodiff,
-    as_called: Autodiff | None,
-    closed_form: ClosedForm | None,
-    layout: Layout,
-    cotangent: np.ndarray,
-    rng: np.random.Generator,
-) -> GradientReport:
+def examine(witnesses: Witnesses, cotangent: np.ndarray, rng: np.random.Generator) -> GradientReport:
+    autodiff, layout = witnesses.autodiff, witnesses.layout
     if (obstacle := _obstacle(autodiff, layout, cotangent)) is not None:
         return obstacle
     try:
-        inquiry = Inquiry(autodiff, as_called, closed_form, layout, cotangent, rng)
+        inquiry = Inquiry(witnesses, cotangent, rng)
     except Misshapen as fault:
         segment, how = fault.args
         leaves = verdicts(layout, "inconclusive")
@@ -41,7 +35,7 @@ def examine(
     report = _weigh(inquiry)
     if report.verdict != "wrong" and not _is_linear(inquiry):
         # `jax.grad` starts from a cotangent of 1, which hides a rule that ignores it.
-        other = _weigh(Inquiry(autodiff, None, closed_form, layout, _OTHER_COTANGENT * cotangent, rng))
+        other = _weigh(Inquiry(witnesses, _OTHER_COTANGENT * cotangent, rng))
         if other.verdict == "wrong":
             report = replace(other, hint=f"with the output scaled by {_OTHER_COTANGENT}, {other.hint}")
     if not report.ok and autodiff.is_random(tries=8):  # two draws may be the same by chance

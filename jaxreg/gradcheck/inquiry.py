@@ -1,6 +1,7 @@
 """Gather the evidence on one gradient: its witnesses, their slopes, and the allowance between them."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,19 +15,19 @@ from .precision import EPS, SINGLE_EPS, eps_of_literals, eps_within
 from .source import is_users_rule
 
 
-class Inquiry:
-    """Into `cotangent · function(x)`. `as_called` is the same function at the user's precision."""
+class Witnesses(NamedTuple):
+    autodiff: Autodiff  # in float64
+    as_called: Autodiff | None  # at the user's precision, if that differs
+    closed_form: ClosedForm | None
+    layout: Layout
 
-    def __init__(
-        self,
-        autodiff: Autodiff,
-        as_called: Autodiff | None,
-        closed_form: ClosedForm | None,
-        layout: Layout,
-        cotangent: np.ndarray,
-        rng: np.random.Generator,
-    ) -> None:
-        self.autodiff, self.as_called, self._closed_form = autodiff, as_called, closed_form
+
+class Inquiry:
+    """Into the gradient of `cotangent · function(x)`."""
+
+    def __init__(self, witnesses: Witnesses, cotangent: np.ndarray, rng: np.random.Generator) -> None:
+        autodiff, self.as_called, closed_form, layout = witnesses
+        self.autodiff, self._closed_form = autodiff, closed_form
         self.cotangent, self.point = cotangent, autodiff.point
         found = self.gradient(self.point)
         closed = self.closed_gradient(self.point) if closed_form else None

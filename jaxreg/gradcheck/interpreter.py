@@ -36,7 +36,7 @@ class Interpreter:
 
     def run(self, program: Program, inputs: Sequence[Value], within: Step = ()) -> list[Value]:
         jaxpr = program.jaxpr
-        values = dict(zip(jaxpr.constvars, map(self.constant, program.consts), strict=True))
+        values = dict(zip(jaxpr.constvars, map(self.constant, jaxprs.constants(program)), strict=True))
         values.update(zip(jaxpr.invars, inputs, strict=True))
 
         def read(variables: Sequence[Any]) -> list[Value]:

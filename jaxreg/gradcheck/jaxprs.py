@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import jax
+import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, jaxprs_in_params
 
 Program = ClosedJaxpr
@@ -34,6 +35,15 @@ class Frame(NamedTuple):
 
 def closed(jaxpr: Jaxpr | Program) -> Program:
     return jaxpr if isinstance(jaxpr, ClosedJaxpr) else ClosedJaxpr(jaxpr, ())
+
+
+def constants(program: Program) -> list[jax.Array]:
+    """As JAX arrays, which a rule may index with a tracer. NumPy's may also have too wide a type."""
+    avals: list[Any] = [var.aval for var in program.jaxpr.constvars]
+    return [
+        jax.device_put(np.asarray(value, aval.dtype).view()) if isinstance(value, np.ndarray) else value
+        for value, aval in zip(program.consts, avals, strict=True)
+    ]
 
 
 def name(step: Step) -> str:

@@ -133,7 +133,7 @@ def _is_a(node: object, class_name: str) -> bool:
     return any(base.__name__ == class_name for base in type(node).__mro__)
 
 
-def _typed_like(leaf: Any, values: jax.Array) -> jax.Array:
+def _typed_like(leaf: Any, values: np.ndarray | jax.Array) -> jax.Array:
     if hasattr(leaf, "dtype") and not getattr(leaf, "weak_type", False):
-        return values.astype(jax.dtypes.canonicalize_dtype(leaf.dtype))
+        return jnp.asarray(values).astype(jax.dtypes.canonicalize_dtype(leaf.dtype))
     return jax.lax.full_like(leaf, values)  # keeps the weak type, which yields to any array's

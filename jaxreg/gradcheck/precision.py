@@ -30,7 +30,11 @@ def widen(value: Value) -> Value:
     if not is_inexact(value):
         return value
     double = _double(np.result_type(getattr(value, "dtype", value)))
-    return value.astype(double) if isinstance(value, jax.Array) else np.asarray(value, double)
+    if not isinstance(value, jax.Array):
+        return np.asarray(value, double)
+    if isinstance(value, jax.core.Tracer) or value.dtype == double:
+        return value.astype(double)
+    return jax.device_put(np.asarray(value, double))  # astype would compile for each new shape
 
 
 def resolution(eps: float) -> float:

@@ -56,7 +56,7 @@ class Stage:
         Closed-over data travel as arguments: XLA is slow to fold them, and new data reuse the code.
         """
         dtype = np.float64 if self.in_double else program.in_avals[0].dtype
-        data = constants(program, widen if self.in_double else None)
+        data = [widen(c) if self.in_double else c for c in jaxprs.constants(program)]
         optimise = runs * _work(program) > _WORTH_OPTIMISING
         key = (self, optimise, _fingerprint(program.jaxpr, with_constants=False))
         if (executable := executables.pop(key, None)) is None:
@@ -86,15 +86,6 @@ class Stage:
             return lambda data, *inputs: jax.core.eval_jaxpr(jaxpr, data, *inputs)[0]
         interpreter = InDouble() if self.in_double else Interpreter()
         return lambda data, *inputs: interpreter.run(ClosedJaxpr(jaxpr, data), inputs)[0]
-
-
-def constants(program: Program, convert: Callable[[Value], Value] | None = None) -> list[Value]:
-    """On the device. A NumPy array may still have the type it had before JAX narrowed it."""
-    typed = [
-        value if isinstance(value, jax.Array) else np.asarray(value, var.aval.dtype).view()
-        for value, var in zip(program.consts, program.jaxpr.constvars, strict=True)
-    ]
-    return jax.device_put(list(map(convert, typed)) if convert else typed)
 
 
 def same_numbers(first: Program, second: Program) -> bool:

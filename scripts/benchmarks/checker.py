@@ -3,6 +3,7 @@
 python scripts/benchmarks/checker.py OLDER_RELEASE_FOLDER [--tokens 32] [--only trace|small|block]
 
 Every time is taken in a fresh process, after JAX has started and compiled one unrelated function.
+The small cases are timed three times each, with and without compiled code, and the best time counts.
 """
 
 import argparse
@@ -51,9 +52,12 @@ def measure(work, tokens):
         checks = [partial(check_gradient, block["loss"], params, args=(x, y, activation))]
     first, again = [], []
     for check in checks:
-        forget_compiled_code()
-        took, report = seconds(check)
-        first.append(took)
+        times = []
+        for _ in range(3 if work == "small" else 1):
+            forget_compiled_code()
+            took, report = seconds(check)
+            times.append(took)
+        first.append(min(times))
         again.append(min(seconds(check)[0] for _ in range(3)) if work == "small" else None)
     return {
         "first": first,
