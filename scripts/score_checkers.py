@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.optimize
+from jax._src.api_util import InternalFloatingPointError
 from jax.flatten_util import ravel_pytree
 from jax.test_util import check_grads
 
@@ -65,7 +66,7 @@ def first_nan(derivative, params):
     try:
         with jax.debug_nans(True):
             jax.block_until_ready(derivative(params))
-    except FloatingPointError as error:
+    except (FloatingPointError, InternalFloatingPointError) as error:  # the second escapes from some nests
         return "".join(traceback.format_exception(error)).replace('", line ', ":").replace(", in ", " in ")
     return None
 

@@ -31,9 +31,9 @@ def describe(
     off = known & (np.abs(found - truth) > margin)
     scopes = [("the gradient", slice(None)), (segment.name(), segment.span)]
     scopes = [(name, span) for name, span in scopes if off[span].sum() > 1]
-    if not scopes and abs(abs(factor) - 1) + (factor < 0) > 0.2:
-        scopes = [(layout.locate(index), slice(index, index + 1))]
-    for name, span in scopes:
+    is_gross = abs(abs(factor) - 1) + (factor < 0) > 0.2
+    alone = [(layout.locate(index), slice(index, index + 1))] if is_gross else []
+    for name, span in scopes or alone:
         if scaled and explained_by(factor * truth[span], span, 10 * max(1, abs(factor))):
             return f"{name} {_name_factor(factor, margin[index] / abs(truth[index]))}"
     rate = excess / point[index]

@@ -8,7 +8,7 @@ from jax import lax
 
 from jaxreg.gradcheck import jaxprs, source, staging
 from jaxreg.gradcheck.interpreter import Interpreter
-from jaxreg.gradcheck.precision import EPS, InDouble, eps_within
+from jaxreg.gradcheck.precision import EPS, InDouble, coarsest_eps
 from jaxreg.gradcheck.suspects import is_removable, is_solver
 from tests.gradcheck.cases import with_jvp, with_vjp
 from tests.gradcheck.lines import line_of
@@ -73,7 +73,9 @@ def test_a_float32_program_runs_wholly_in_float64(function):
     with jax.enable_x64(True):
         widened = jax.make_jaxpr(lambda x: InDouble().run(program, [x]))(V.astype(float))
         [result] = jax.core.eval_jaxpr(widened.jaxpr, widened.consts, V.astype(float))
-    assert eps_within(widened) == EPS and "reduce_precision" not in jaxprs.primitives(widened)
+    computed = [step[-1] for step in jaxprs.steps(widened) if jaxprs.name(step) != "device_put"]
+    assert coarsest_eps(var.aval.dtype for eqn in computed for var in eqn.outvars) == EPS
+    assert "reduce_precision" not in jaxprs.primitives(widened)
     np.testing.assert_allclose(np.asarray(result), function(V), rtol=1e-4)
 
 

@@ -40,16 +40,15 @@ def test_an_overflow_after_a_cast_to_float16_is_a_fault():
     assert_names(check_gradient(fun, np.float32([20, 1])), fun, "exp")
 
 
-def sinc(x):
-    return jnp.sum(jnp.sin(np.pi * x) / (np.pi * x))  # here
+def mean_growth(x):
+    return jnp.sum(jnp.expm1(x) / x)  # here
 
 
-@pytest.mark.parametrize(("x64", "x"), [(True, 3e-11), (False, 3e-11), (False, np.float32(1e-5))])
+@pytest.mark.parametrize(("x64", "x"), [(True, 3e-17), (False, 3e-17), (False, np.float32(1e-8))])
 def test_a_derivative_that_loses_its_digits_is_named(x64, x):
     with jax.enable_x64(x64):
-        assert_names(
-            check_gradient(sinc, np.array([x, 2.3 * x, 4.1 * x, 0.5], type(x))), sinc, "loss of digits"
-        )
+        report = check_gradient(mean_growth, np.array([x, 0.5], type(x)))
+    assert_names(report, mean_growth, "loss of digits")
 
 
 def test_sinc_passes_only_if_jax_gets_it_right(x64):
