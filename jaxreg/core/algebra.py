@@ -27,7 +27,8 @@ def dot(left: Array, right: Array) -> Array:
 
 def column_lengths(matrix: Float[A, "rows columns"]) -> Float[A, " columns"]:
     xp = matrix.__array_namespace__()
-    return xp.sqrt(xp.einsum("ij,ij->j", matrix, matrix))
+    # einsum spares NumPy a temporary, but XLA would make a matrix product of it.
+    return xp.sqrt(np.einsum("ij,ij->j", matrix, matrix) if xp is np else xp.sum(matrix**2, axis=0))
 
 
 def nonzero(divisor: Array) -> Array:

@@ -68,7 +68,7 @@ class LeastSquares:
     def projection(self) -> Matrix:
         """u = projection @ slopes"""
         turn = self.principal.turn
-        return _as_rows(self.spectrum) if turn is None else turn.T @ _as_rows(self.spectrum)
+        return self.spectrum.as_rows() if turn is None else turn.T @ self.spectrum.as_rows()
 
     def ridge(self, l2: Vector) -> Vector:
         """The penalty's curvature."""
@@ -149,7 +149,7 @@ def _real_spectrum(X: Matrix, basis: Basis, columns: Columns) -> Spectrum[np.nda
 
 
 def _principal_axes(spectrum: Spectrum[np.ndarray], basis: Basis, target: Vector) -> Principal:
-    scaled = np.asarray(basis.centring.mixed(_as_rows(spectrum))) / basis.scaling.spread
+    scaled = np.asarray(basis.centring.mixed(spectrum.as_rows())) / basis.scaling.spread
     turn, singular, axes = graded_svd(scaled * ~basis.is_constant)
     singular, axes = np.maximum(singular, 1e-150), axes * ~basis.is_constant[:, None]
     readout = spectrum.inverse_root @ turn
@@ -158,8 +158,3 @@ def _principal_axes(spectrum: Spectrum[np.ndarray], basis: Basis, target: Vector
         shortest = lengths * basis.slopes((axes / singular).T).T
         readout += (shortest - seen @ (seen.T @ shortest)) / lengths
     return Principal(singular, axes, turn.T @ target, readout, turn)
-
-
-def _as_rows(spectrum: Spectrum[np.ndarray]) -> Matrix:
-    """As few rows as the rank, with the products of the centred features."""
-    return spectrum.singular[:, None] * spectrum.right.T * spectrum.lengths

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from jaxreg.core.algebra import column_lengths, derivative_only, dot, nonzero, value_only
 from jaxreg.core.losses.squared import squared_loss
 from jaxreg.core.model import for_each_feature
-from jaxreg.core.spectrum import Spectrum, factorise
+from jaxreg.core.spectrum import Spectrum, factorise, surely_has_full_rank
 from jaxreg.core.summary import Summary
 
 if TYPE_CHECKING:
@@ -86,13 +86,35 @@ def _variation(summary: Summary) -> Array:
 
 
 def _solve(summary: Summary, l2: Array) -> _Answer:
-    matrix = jnp.concatenate([summary.X, jnp.diag(jnp.sqrt(l2))])  # A penalty is a row with the target 0.
-    remoteness = jnp.abs(summary.mean_X) * summary.weight**0.5 / nonzero(column_lengths(matrix))
-    spectrum = factorise(matrix, remoteness)
+    """A penalty is a row with the target 0. Singular vectors are slow, so they wait for a doubt."""
+    matrix = jnp.concatenate([summary.X, jnp.diag(jnp.sqrt(l2))])
+    targets = jnp.pad(summary.Y.reshape(len(summary.Y), summary.mean_Y.size), ((0, len(l2)), (0, 0)))
+    lengths = column_lengths(matrix)
+    remoteness = jnp.abs(summary.mean_X) * summary.weight**0.5 / nonzero(lengths)
+    root, answer = _at_full_rank(matrix, targets)
+    is_sure = surely_has_full_rank(lengths, root, remoteness)
+    # Under vmap a `cond` runs both branches. A loop runs only if some lane asks for it, and its body
+    # reads the flag, so that XLA cannot hoist it out.
+    return jax.lax.while_loop(
+        lambda carry: ~carry[0],
+        lambda carry: (~carry[0], _at_any_rank(matrix * ~carry[0], targets, remoteness)),
+        (is_sure, answer),
+    )[1]
+
+
+def _at_full_rank(matrix: Array, targets: Array) -> tuple[Array, _Answer]:
+    features = matrix.shape[1]
+    factor = jnp.linalg.qr(jnp.hstack([matrix, targets]), mode="r")[:features]
+    triangle, moments = factor[:, :features], factor[:, features:]
+    root = jax.scipy.linalg.solve_triangular(triangle, jnp.eye(features, dtype=matrix.dtype))
+    return root, _Answer(dot(root, moments), dot(root, root.T), jnp.zeros_like(root))
+
+
+def _at_any_rank(matrix: Array, targets: Array, remoteness: Array) -> _Answer:
+    spectrum = factorise(jnp.asarray(matrix), jnp.asarray(remoteness))
     null = _null_projector(spectrum)
     root = spectrum.inverse_root - dot(null, spectrum.inverse_root)
-    targets = summary.Y.reshape(len(summary.Y), summary.mean_Y.size)
-    return _Answer(dot(root, dot(spectrum.left[: len(targets)].T, targets)), dot(root, root.T), null)
+    return _Answer(dot(root, dot(spectrum.left.T, targets)), dot(root, root.T), null)
 
 
 def _null_projector(spectrum: Spectrum[jax.Array]) -> Array:

@@ -14,7 +14,7 @@ from jaxreg.core.gram import WEAK
 if TYPE_CHECKING:
     import jax
 
-    from jaxreg.core.arrays import Matrix, Vector
+    from jaxreg.core.arrays import Array, Matrix, Vector
 
 A = TypeVar("A", np.ndarray, "jax.Array")
 _LARGE = 128
@@ -34,6 +34,10 @@ class Spectrum(Generic[A]):
     def inverse_root(self) -> A:
         """R, with RRᵀ the inverse of matrixᵀ·matrix on the real directions."""
         return self.right * (self.is_real / nonzero(self.singular))[None] / self.lengths[:, None]
+
+    def as_rows(self) -> A:
+        """As few rows as there are directions, with the same products as the matrix."""
+        return self.singular[:, None] * self.right.T * self.lengths[None]
 
     def real_part(self) -> Spectrum[A]:
         """On the host, where shapes may vary."""
@@ -70,6 +74,15 @@ def factorise(matrix: A, remoteness: A | None = None) -> Spectrum[A]:
     is_real = singular > xp.maximum(rounding, column_lengths(right * noise[:, None]))
     right = xp.where(is_live[:, None] | ~is_real[None], right, 0)
     return Spectrum(lengths, left, singular, right, is_real)
+
+
+def surely_has_full_rank(lengths: Array, inverse_root: Array, remoteness: Array) -> Array:
+    """Whether `factorise` would find every direction real. The norm of the inverse bounds the weakest."""
+    xp, count = lengths.__array_namespace__(), len(lengths)
+    rounding = xp.finfo(lengths.dtype).eps * xp.maximum(
+        max(64, count) * count**0.5, 4 * remoteness.max(initial=0)
+    )
+    return rounding * xp.linalg.norm(lengths[:, None] * inverse_root) < 1
 
 
 def svd(matrix: A) -> tuple[A, A, A]:

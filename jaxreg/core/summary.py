@@ -67,9 +67,12 @@ def summarise_rows(
     means = dot(weights, data) / nonzero(weight)
     centred = data - means[None]
     roots = value_only(weights) ** 0.5
-    # Rounding leaves the centred columns a small mean of their own.
-    remainder, deviations = _split_off_means(roots, roots[:, None] * value_only(centred))
-    summary = _in_blocks(weight, means + remainder, _shortened(deviations), targets)
+    # Rounding leaves the centred columns a small mean of their own, which a column of ones takes up.
+    factor = _shortened(
+        data.__array_namespace__().column_stack([roots, roots[:, None] * value_only(centred)])
+    )
+    remainder, deviations = _split_off_means(factor[:, 0], factor[:, 1:])
+    summary = _in_blocks(weight, means + remainder, deviations, targets)
     if not isinstance(data, jax.Array):
         return summary
     return summary._replace(variation=derivative_only(dot(centred.T, weights[:, None] * centred)))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_BLOCK_CELLS = 1 << 19
+_BLOCK_CELLS, _LONGEST_BLOCK = 1 << 20, 1 << 16
 _KEPT_CELLS = 1 << 23
 # A sample of this many rows for each parameter knows the Hessian to about a tenth.
 _SAMPLE_ROWS_EACH, _LEAST_SAMPLE_ROWS = 256, 1 << 14
@@ -65,9 +65,17 @@ class SharedRows(ABC):
         if (stride := self.count // wanted) < 4 or wanted * self.features > _KEPT_CELLS:
             return None
         stride |= 1  # Odd, since designs often repeat every two or four rows.
-        pieces = self.collect(lambda block: _copied(block, slice(None, None, stride)))
-        sample = _joined(pieces) if pieces else None
-        return held(self.runtime, sample, self.features, self.parameters, self.block_length)
+        return self.condensed(lambda block: _copied(block, slice(None, None, stride)))
+
+    def condensed(self, function: Callable[[Block], Block]) -> HeldRows:
+        pieces = self.collect(function)
+        return held(
+            self.runtime,
+            _joined(pieces) if pieces else None,
+            self.features,
+            self.parameters,
+            self.block_length,
+        )
 
 
 @dataclass(frozen=True)
@@ -138,12 +146,12 @@ def rows_of(
 
 
 def held(
-    runtime: Runtime, rows: Block | None, features: int, parameters: int, block_length: int | None = None
+    runtime: Runtime, rows: Block | None, features: int, parameters: int, longest: int = _LONGEST_BLOCK
 ) -> HeldRows:
     """From this process's own rows, if it has any."""
     own = (0, 0.0) if rows is None else (len(rows.y), rows.sum(np.ones(len(rows.y))))
     count, weight = map(sum, zip(*runtime.hosts.gather(lambda: own), strict=True))
-    length = block_length or _block_length(count, parameters)
+    length = min(longest, _block_length(count, parameters))
     return HeldRows(
         runtime, count, weight, length, features, parameters, [] if rows is None else list(_cut(rows, length))
     )
@@ -151,7 +159,7 @@ def held(
 
 def _block_length(count: int, width: int) -> int:
     """A power of two, so that few lengths are compiled for."""
-    most = min(max(power_of_two(_BLOCK_CELLS // (width + 13)), 2048), 1 << 15)
+    most = min(max(power_of_two(_BLOCK_CELLS // (width + 13)), 2048), _LONGEST_BLOCK)
     return min(max(power_of_two(count), 256), most)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxreg.core.covariance import linear_spreads, model_spreads
 from jaxreg.core.losses.squared import Squared
-from jaxreg.core.objectives.nonlinear import MOST_JACOBIAN_PARAMETERS, flattened
+from jaxreg.core.objectives.nonlinear import MOST_JACOBIAN_PARAMETERS
 from jaxreg.core.solver import Status
 from jaxreg.errors import InputError
 from jaxreg.run.task import Task
@@ -76,16 +76,15 @@ def _why_not(task: Task, trials: Trials) -> str:
         return "jaxreg has them for the squared loss only"
     if trials.solution.status[0] != Status.CONVERGED:
         return "this is not an optimum"
-    if options.model is not None and len(flattened(options.init)) > MOST_JACOBIAN_PARAMETERS:
+    if options.model is not None and trials.jacobian is None:
         return f"they need a Jacobian, which is formed for up to {MOST_JACOBIAN_PARAMETERS} parameters"
     return ""
 
 
 def _spreads(task: Task, trials: Trials) -> tuple[Vector, int]:
     """And the number of parameters that the data determine."""
-    if task.options.model is None:
+    if (jacobian := trials.jacobian) is None:
         return linear_spreads(task.problem, task.survey.design.zero)[
             1 - task.options.intercept :
         ], task.problem.rank
-    jacobian = task.objective(task.options.loss, 0).metric(flattened(trials.params(0)))
     return model_spreads(jacobian), int(jacobian.is_real.sum())

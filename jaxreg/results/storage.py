@@ -22,7 +22,7 @@ from jaxreg.data.terms import Factor
 from jaxreg.errors import InputError
 from jaxreg.results.output import replacing
 from jaxreg.results.predictor import LinearPredictor, ModelPredictor, Predictor
-from jaxreg.run.functions import blaming
+from jaxreg.run.functions import tracing
 from jaxreg.runtime import float64
 
 if TYPE_CHECKING:
@@ -130,7 +130,7 @@ def _predictor(model: dict[str, Any], function: Model | None, init: PyTree) -> P
     structure = jax.tree.structure(_template(model["structure"]) if init is None else init)
     params = jax.tree.unflatten(structure, leaves)
     scaling = Scaling(*(_array(model["scaling"][name]) for name in Scaling._fields))  # type: ignore[arg-type]
-    with float64(), blaming("model"):
+    with float64(), tracing("model"):
         return ModelPredictor(design, trace_model(function, params, len(terms)), params, scaling)
 
 

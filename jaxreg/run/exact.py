@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from jaxreg.run.task import Task
 from jaxreg.run.trials import Optima, Trials, batch_of_one
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Vector
+    from jaxreg.core.arrays import PyTree, Vector
 
 
 def solve_exactly(task: Task) -> Iterator[Trials]:
@@ -79,40 +80,34 @@ def _linear_start(task: Task, objective: Linear) -> Vector:
 
 
 def _as_trials(task: Task, lane: int, objective: InPasses, solution: Solution[Any]) -> Trials:
-    (params, cost, gap, _), none = solution.iterate, np.array([np.nan])
+    (params, cost, gap, memory), status, _, history = solution
     landscape = next(landscapes(task.problem, np.array([objective.objective.ridge])))
-    is_optimum = (
-        solution.status == Status.CONVERGED and isinstance(objective, Linear) and objective.shape.is_convex
-    )
-    coefficients, optima = None, None
-    if isinstance(objective, Linear):
-        coefficients = task.coefficients(objective.lift @ params)[None]
-        optima = Optima(coefficients, np.array([cost]), np.array([True])) if is_optimum else None
-        shown, penalty = (
-            landscape.basis.theta(coefficients)[0],
-            0.5 * np.sum((objective.penalty @ params) ** 2),
+    start = params if isinstance(objective, Linear) else flattened(task.options.init)
+
+    def trials(shown: PyTree, gap: float) -> Trials:
+        return Trials(
+            np.array([lane]),
+            batch_of_one(
+                shown, float(cost), gap, int(status), np.asarray(history), task.options.record_every or 1
+            ),
+            landscape.basis.scale,
+            learning_rate=np.array([np.nan]),
+            max_learning_rate=2 / greatest_curvature(objective, start, landscape.greatest_curvature),
+            stable_rate=np.array([np.nan]),
+            mean_loss=np.array([cost - objective.penalty_at(params)]),
+            causes={0: cause_of(task, objective, solution)},
         )
-        start = params
-    else:
-        assert isinstance(objective, Nonlinear)
-        shown, penalty = (
-            unflattened(objective.model, params),
-            0.5 * np.sum(objective.objective.ridge * params**2),
+
+    if isinstance(objective, Nonlinear):
+        return replace(
+            trials(unflattened(objective.model, params), np.nan),
+            jacobian=memory.record.latest.distances.metric,
         )
-        start = flattened(task.options.init)
-    assert solution.history is not None
-    gap = float(np.nan_to_num(gap)) if is_optimum else np.nan
-    return Trials(
-        np.array([lane]),
-        batch_of_one(
-            shown, float(cost), gap, int(solution.status), solution.history, task.options.record_every or 1
-        ),
-        landscape.basis.scale,
-        learning_rate=none,
-        max_learning_rate=2 / greatest_curvature(objective, start, landscape.greatest_curvature),
-        stable_rate=none,
-        coefficients=coefficients,
-        optima=optima,
-        mean_loss=np.array([cost - penalty]),
-        causes={0: cause_of(task, objective, solution)},
+    assert isinstance(objective, Linear)
+    coefficients = task.coefficients(objective.lift @ params)[None]
+    is_optimum = status == Status.CONVERGED and objective.shape.is_convex
+    linear = trials(
+        landscape.basis.theta(coefficients)[0], float(np.nan_to_num(gap)) if is_optimum else np.nan
     )
+    optima = Optima(coefficients, np.array([cost]), np.array([True])) if is_optimum else None
+    return replace(linear, coefficients=coefficients, optima=optima)

@@ -64,10 +64,19 @@ def blaming(name: str) -> Iterator[None]:
         raise InputError(f"{option(name)} must {_DUTIES[name]}: {reason}") from error
 
 
+@contextmanager
+def tracing(name: str) -> Iterator[None]:
+    """For a loss or a model, whose arrays the user's own float32 programs may share."""
+    from jaxreg.gradcheck.isolation import private_views
+
+    with blaming(name), private_views():
+        yield
+
+
 def _function(function: Callable[..., object]) -> Function:
     inner = function.func if isinstance(function, partial) else function
     kind = _FOR_LABELS.get(inner.__name__, Function) if is_stateless(inner) else Function
-    with blaming("loss"):
+    with tracing("loss"):
         return kind(trace_loss(function))
 
 

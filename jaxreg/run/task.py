@@ -22,7 +22,7 @@ from jaxreg.data.parts import pose_part
 from jaxreg.data.rows import SharedRows, rows_of
 from jaxreg.data.survey import Survey
 from jaxreg.data.targets import Typical, typical
-from jaxreg.run.functions import blaming, require_targets
+from jaxreg.run.functions import require_targets, tracing
 from jaxreg.run.options import Options
 from jaxreg.run.plan import Group
 from jaxreg.runtime import Runtime
@@ -136,7 +136,7 @@ class Task:
     def _traced_model(self) -> Traced:
         assert self.options.model is not None
         design, init = self.survey.design, self.options.init
-        with blaming("model"):
+        with tracing("model"):
             model = trace_model(self.options.model, init, len(design.features.terms))
             if len(X := self.survey.sample[0]):
                 features = np.asarray(design.uncentred().expand(X)[1:-1].T)
@@ -146,7 +146,7 @@ class Task:
     def _check_loss(self, rows: SharedRows) -> None:
         loss, y = self.options.loss, self.survey.targets
         if isinstance(loss, Function):
-            with blaming("loss"):
+            with tracing("loss"):
                 require_rowwise_loss(loss.traced, y + np.cos(np.arange(len(y))) * self.typical_y.spread, y)
 
         def check_targets(block: Block) -> Vector:

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxreg.core.solver import Iterate, Solution
+from jaxreg.core.spectrum import Spectrum
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices, Mask, Matrix, PyTree, Vector
@@ -37,6 +38,7 @@ class Trials:
     original: Matrix | None = None  # its [bias, weights], if they are known to more digits than those give
     optima: Optima | None = None
     mean_loss: Vector | None = None  # the cost without the penalty, if it has been measured
+    jacobian: Spectrum[np.ndarray] | None = None  # of a user's model, at the optimum of a single trial
     causes: dict[int, str] = field(default_factory=dict)  # of some rows' statuses
 
     def params(self, row: int) -> PyTree:

@@ -182,7 +182,7 @@ def test_huber_on_large_prices_and_skewed_powers(estimate, loss, count):
     y = 5e5 + 3e4 * np.sqrt(X).sum(axis=1) + 2e4 * rng.normal(size=count)
     fit = estimate(X, y, loss=loss, degree=3)
     assert fit.status == "converged"
-    assert huber_imbalance(PolynomialFeatures(3).fit_transform(X), y, fit.predict(X)) < 1e-6
+    assert huber_imbalance(PolynomialFeatures(3).fit_transform(X), y, fit.predict(X)) < 1e-8 * count**0.5
 
 
 @pytest.mark.parametrize("loss", ["huber", "absolute"])

@@ -141,3 +141,19 @@ def test_a_model_that_squeezes_its_output():
         X, Y, model=lambda p, X: (X @ p["w"]).squeeze() + p["b"], init={"w": np.zeros((4, 1)), "b": 0}
     )
     assert_allclose(fit.summary().coef, least_squares(X, Y))
+
+
+@pytest.mark.parametrize("is_used_first", [False, True])
+def test_the_users_own_float32_program_and_the_fit_do_not_spoil_each_other(is_used_first):
+    mix = np.array([0.1, 0.2, 0.3, 0.4])
+
+    def model(params, X):
+        return params * jnp.dot(X, mix)
+
+    jitted = jax.jit(model)
+    if is_used_first:
+        jitted(1.0, X)
+    fit = jaxreg.solve(X, Y, model=model, init=1.0)
+    assert fit.params == pytest.approx((X @ mix) @ Y / np.sum((X @ mix) ** 2), rel=1e-12)
+    assert_allclose(jitted(1.0, X), X @ mix, atol=1e-5)
+    assert_allclose(jax.jit(lambda rows: model(1.0, rows))(X), X @ mix, atol=1e-5)

@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxreg.core.algebra import padded
 from jaxreg.core.compiled import compiled
+from jaxreg.core.gram import gram_of
 from jaxreg.core.losses.loss import Loss
 from jaxreg.core.objectives.passes import Block, InPasses, Point, row_bend
 from jaxreg.core.spectrum import Spectrum, factorise
@@ -37,22 +38,26 @@ class Linear(InPasses):
 
         means, shrunk = self.mean(sums), self.penalty @ params
         gradient = means[2:] @ self.lift + shrunk @ self.penalty
-        return Point(params, float(means[0] + 0.5 * shrunk @ shrunk), gradient, float(means[1] ** 0.5))
+        return Point(params, float(means[0]) + self.penalty_at(params), gradient, float(means[1] ** 0.5))
 
     def curvature(self, params: Vector, damping: float) -> Matrix:
+        """F, with FᵀF the Hessian: the products of the features, each row weighted by `row_bend`."""
         line = self.lift @ params
-        is_narrow = 2 * len(params) < len(line)  # as with more features than rows
 
-        def columns(block: Block) -> Array:
-            (roots,) = self.for_rows(_root_of_bend, along(line, block), block.y, damping, self.unit)
-            scaled = _with_ones(block.X, roots if block.weight is None else roots * block.weight**0.5)
-            return self.lift.T @ scaled if is_narrow else scaled
+        def roots(block: Block) -> Array:
+            return self.for_rows(_root_of_bend, along(line, block), block.y, damping, self.unit)[0]
 
-        factor = self.factor(columns)
-        return np.concatenate([factor if is_narrow else factor @ self.lift, self.penalty])
+        return np.concatenate([self._products(roots), self.penalty])
 
     def metric(self, params: Vector) -> Spectrum[np.ndarray]:
         return self._metric
+
+    def penalty_at(self, params: Vector) -> float:
+        return 0.5 * float(np.sum((self.penalty @ params) ** 2))
+
+    def measured_metric(self) -> Matrix:
+        """The matrix of `metric`, from a pass over these rows. They may be only a sample."""
+        return self._with_penalty(self._products(lambda block: np.ones(len(block.y))))
 
     def for_rows(
         self, kernel: Callable[..., tuple[Array, ...]], prediction: Array, y: Array, *numbers: float
@@ -67,7 +72,22 @@ class Linear(InPasses):
 
     @cached_property
     def _metric(self) -> Spectrum[np.ndarray]:
-        return factorise(np.concatenate([self.moments @ self.lift, self.penalty / self.typical_bend**0.5]))
+        return factorise(self._with_penalty(self.moments @ self.lift))
+
+    def _with_penalty(self, moments: Matrix) -> Matrix:
+        return np.concatenate([moments, self.penalty / self.typical_bend**0.5])
+
+    def _products(self, roots_of: Callable[[Block], Array]) -> Matrix:
+        """F, with FᵀF the mean product of the parameters' columns, each row times the square of its root."""
+        is_narrow = 2 * self.lift.shape[1] < len(self.lift)  # as with more features than rows
+
+        def columns(block: Block) -> Array:
+            roots = roots_of(block)
+            scaled = _with_ones(block.X, roots if block.weight is None else roots * block.weight**0.5)
+            return self.lift.T @ scaled if is_narrow else scaled
+
+        factor = self.factor(self.mean(lambda block: gram_of(columns(block))), columns)
+        return factor if is_narrow else factor @ self.lift
 
 
 def along(line: Vector, block: Block) -> Array:

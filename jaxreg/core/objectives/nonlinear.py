@@ -10,8 +10,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.core.algebra import column_lengths, padded
+from jaxreg.core.algebra import column_lengths, dot, padded
 from jaxreg.core.compiled import compiled
+from jaxreg.core.gram import gram_of
+from jaxreg.core.losses.loss import Loss
 from jaxreg.core.losses.squared import squared
 from jaxreg.core.objective import Objective
 from jaxreg.core.objectives.passes import Block, InPasses, Point, row_bend
@@ -35,20 +37,24 @@ class Nonlinear(InPasses):
         return self.objective.model
 
     def evaluate(self, params: Vector) -> Point:
-        means = self.mean(lambda block: np.asarray(_sums(self.objective, params, self._padded(block))))
-        ridge = float(self.objective.ridge)
-        cost = means[0] + (0.5 * ridge * params @ params if ridge else 0)
-        return Point(params, float(cost), means[2:] + ridge * params, float(means[1] ** 0.5))
+        return self._point(
+            params, self.mean(lambda block: np.asarray(_sums(self.objective, params, self._padded(block))))
+        )
 
-    def curvature(self, params: Vector, damping: float) -> Matrix:
-        return self._with_penalty(self._jacobian_factor(self.objective, params, damping), 1)
+    def expand(self, params: Vector, damping: float) -> tuple[Point, Matrix]:
+        """The point, and from the same pass F, with FᵀF the Gauss-Newton Hessian."""
+        means, factor = self._with_jacobian(self.objective, params, damping)
+        return self._point(params, means), self._with_penalty(factor, 1)
 
     def metric(self, params: Vector) -> Spectrum[np.ndarray]:
         return factorise(self._with_penalty(self.jacobian_factor(params), self.typical_bend))
 
+    def penalty_at(self, params: Vector) -> float:
+        return 0.5 * float(self.objective.ridge * params @ params)
+
     def jacobian_factor(self, params: Vector) -> Matrix:
         """F, with FᵀF the mean product of the derivatives of a prediction by the parameters."""
-        return self._jacobian_factor(self.objective._replace(loss=squared), params, 0.0)
+        return self._with_jacobian(self.objective._replace(loss=squared), params, 0.0)[1]
 
     def sensitivities(self, params: Vector) -> Vector:
         """The lengths of the Jacobian's columns, roughly, for a model with too many to form."""
@@ -61,12 +67,21 @@ class Nonlinear(InPasses):
             return float(np.linalg.norm(self.jacobian_factor(params), 2) ** 2)
         return float(self.mean(lambda block: np.linalg.norm(self._sketch(params, block), 2) ** 2))
 
-    def _jacobian_factor(self, objective: Objective, params: Vector, damping: float) -> Matrix:
-        def columns(block: Block) -> Array:
-            jacobian = _weighted_jacobian(objective, params, self._padded(block), damping, self.unit)
-            return block.X.__array_namespace__().asarray(jacobian)
+    def _point(self, params: Vector, means: Vector) -> Point:
+        gradient = means[2:] + float(self.objective.ridge) * params
+        return Point(params, float(means[0]) + self.penalty_at(params), gradient, float(means[1] ** 0.5))
 
-        return self.factor(columns)
+    def _with_jacobian(self, objective: Objective, params: Vector, damping: float) -> tuple[Vector, Matrix]:
+        def of_block(block: Block) -> tuple[Array, Array]:
+            sums, jacobian = _sums_and_jacobian(objective, params, self._padded(block), damping, self.unit)
+            return sums, block.X.__array_namespace__().asarray(jacobian)
+
+        def sums_and_gram(block: Block) -> Vector:
+            sums, jacobian = of_block(block)
+            return np.append(sums, gram_of(jacobian))
+
+        means, gram = np.split(self.mean(sums_and_gram), [len(params) + 2])
+        return means, self.factor(gram.reshape(len(params), -1), lambda block: of_block(block)[1])
 
     def _sketch(self, params: Vector, block: Block) -> Matrix:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROJECTIONS, self.rows.block_length))
@@ -114,28 +129,30 @@ def _linearised(
     return jax.vjp(lambda at: row_predictions(model, unflattened(model, at), X), params)
 
 
-@compiled
-def _sums(objective: Objective, params: Array, block: Block) -> jax.Array:
+def _totals(loss: Loss, prediction: Array, block: Block, pull_back: Callable[[Array], Array]) -> Array:
     """Of the loss, of its squared slope, and of its gradient."""
-    prediction, pull_back = _linearised(objective.model, params, block.X)
-    slopes = objective.loss.slope(prediction, block.y)
-    sums = [block.weighted(each).sum() for each in (objective.loss(prediction, block.y), slopes**2)]
-    return jnp.append(jnp.stack(sums), pull_back(block.weighted(slopes))[0])
+    slopes = loss.slope(prediction, block.y)
+    sums = [block.weighted(each).sum() for each in (loss(prediction, block.y), slopes**2)]
+    return jnp.append(jnp.stack(sums), pull_back(block.weighted(slopes)))
 
 
 @compiled
-def _weighted_jacobian(
+def _sums(objective: Objective, params: Array, block: Block) -> Array:
+    prediction, pull_back = _linearised(objective.model, params, block.X)
+    return _totals(objective.loss, prediction, block, lambda slopes: pull_back(slopes)[0])
+
+
+@compiled
+def _sums_and_jacobian(
     objective: Objective, params: Array, block: Block, damping: Scalar, unit: Scalar
-) -> Float[Array, "parameters rows"]:
+) -> tuple[Array, Float[Array, "parameters rows"]]:
     """A gradient for each row: one reverse pass in all, which a model with a `custom_vjp` allows too."""
-    model = objective.model
+    loss, _, model = objective
     assert model is not None
     of_row = jax.value_and_grad(lambda at, x: row_prediction(model, unflattened(model, at), x))
     prediction, jacobian = jax.vmap(of_row, in_axes=(None, 0), out_axes=(0, 1))(params, block.X)
-    return (
-        jacobian
-        * jnp.sqrt(block.weighted(row_bend(objective.loss, prediction, block.y, damping, unit)))[None]
-    )
+    roots = jnp.sqrt(block.weighted(row_bend(loss, prediction, block.y, damping, unit)))
+    return _totals(loss, prediction, block, lambda slopes: dot(jacobian, slopes)), jacobian * roots[None]
 
 
 @compiled

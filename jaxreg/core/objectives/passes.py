@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg.core.gram import factor_of, gram_of
+from jaxreg.core.gram import factor_of
 from jaxreg.core.losses.loss import Loss, Shape
 from jaxreg.core.objective import Objective
 from jaxreg.core.spectrum import Spectrum
@@ -55,6 +55,9 @@ class Rows(Protocol):
     def sample(self) -> Rows | None:
         """Evenly spaced rows, in memory, if there are so many that a sample saves time."""
 
+    def condensed(self, function: Callable[[Block], Block]) -> Rows:
+        """In memory: the few rows that `function` makes of each block."""
+
 
 class Point(NamedTuple):
     params: Vector
@@ -81,12 +84,11 @@ class InPasses(ABC):
     def evaluate(self, params: Vector) -> Point: ...
 
     @abstractmethod
-    def curvature(self, params: Vector, damping: float) -> Matrix:
-        """F, with FᵀF the Gauss-Newton Hessian: that of the rows, each weighted by `row_bend`."""
-
-    @abstractmethod
     def metric(self, params: Vector) -> Spectrum[np.ndarray]:
         """Of a matrix M such that ‖M·step‖ is how far a step moves the predictions, in root mean square."""
+
+    @abstractmethod
+    def penalty_at(self, params: Vector) -> float: ...
 
     def on_sample(self) -> Self | None:
         return None if (rows := self.rows.sample()) is None else replace(self, rows=rows)
@@ -94,14 +96,11 @@ class InPasses(ABC):
     def mean(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
         return self.rows.total(function) / self.rows.weight
 
-    def factor(self, columns: Callable[[Block], Array]) -> Matrix:
-        """F, with FᵀF the weighted mean product of these columns."""
-
-        def total(function: Callable[[Array], Matrix]) -> Matrix:
-            return self.mean(lambda block: function(columns(block)))
-
-        gram = total(gram_of)
-        return factor_of(gram, total) if np.isfinite(gram).all() else np.zeros_like(gram)
+    def factor(self, gram: Matrix, columns: Callable[[Block], Array]) -> Matrix:
+        """F with FᵀF = gram, the mean product of these columns. Overflow leaves nothing determined."""
+        if not np.isfinite(gram).all():
+            return np.zeros_like(gram)
+        return factor_of(gram, lambda function: self.mean(lambda block: function(columns(block))))
 
     @property
     def typical_bend(self) -> float:

@@ -26,6 +26,7 @@ class Distances(NamedTuple):
     params: float
     condition: float  # of that measure
     unit_step: Vector  # one of length 1, in no special direction
+    metric: Spectrum[np.ndarray] | None = None  # the measure itself, if it is more than a diagonal
 
 
 def distances(metric: Spectrum[np.ndarray], point: Point, step: Vector) -> Distances:
@@ -36,6 +37,7 @@ def distances(metric: Spectrum[np.ndarray], point: Point, step: Vector) -> Dista
         params=float(np.linalg.norm(point.params * metric.lengths * is_live)),
         condition=metric.condition,
         unit_step=root @ irregular(root.shape[1]),
+        metric=metric,
     )
 
 
@@ -61,8 +63,15 @@ class Evidence(NamedTuple):
         """On the way to infinity the gradient vanishes too, but the steps do not."""
         return self.distances.step / self.objective.unit
 
+    @property
+    def reach(self) -> float:
+        """How far predictions may move before the loss bends otherwise, as Huber's does at delta."""
+        shape, unit = self.objective.shape, self.objective.unit
+        return min(self.point.pull / self.objective.typical_bend, unit) if shape.is_least_at_y else unit
+
     def shows_optimum(self, tolerance: float) -> bool:
-        return self.is_determined and self.imbalance <= tolerance and self.next_step <= 10 * tolerance
+        is_still = self.distances.step <= 10 * tolerance * self.reach
+        return self.is_determined and self.imbalance <= tolerance and is_still
 
     def allows_optimum(self, tolerance: float = _GOOD_ENOUGH) -> bool:
         """With allowance for rounding. That is an upper bound, so it counts only once progress has ended."""
@@ -74,14 +83,18 @@ class Evidence(NamedTuple):
         return self._is_perfect_fit() or (self.is_determined and is_balanced and is_still)
 
     def is_refuted(self) -> bool:
-        """A user's function may have a wrong derivative, which vanishes elsewhere. Its values tell."""
+        """A user's function may have a wrong derivative. Near an optimum, no value is below the tangent."""
         objective, point = self.objective, self.point
         if objective.objective.model is None and not isinstance(objective.objective.loss, Function):
             return False
-        reach = min(point.pull / objective.typical_bend, objective.unit)
-        nearby = [point.params + sign * 1e-4 * reach * self.distances.unit_step for sign in (-1, 1)]
-        noise = self.cost_rounding + 1e-11 * point.pull * reach
-        return any(objective.evaluate(params).cost < point.cost - noise for params in nearby)
+        if (sample := objective.on_sample()) is not None:
+            objective, point = sample, sample.evaluate(point.params)
+        steps = [sign * 1e-4 * self.reach * self.distances.unit_step for sign in (-1, 1)]
+        rises = [
+            objective.evaluate(point.params + step).cost - point.cost - point.gradient @ step
+            for step in steps
+        ]
+        return min(rises) < -(self.cost_rounding + 1e-11 * point.pull * self.reach)
 
     @property
     def cost_rounding(self) -> float:
@@ -109,9 +122,7 @@ class Record(NamedTuple):
     def after(self, evidence: Evidence, gain: float) -> Record:
         """`gain` is the step's fall in the cost, as its slopes measured it."""
         is_closer = evidence.imbalance < 0.99 * self.least_imbalance
-        has_gained = (
-            gain > 1e-12 * evidence.point.pull * evidence.objective.unit and not evidence.allows_optimum()
-        )
+        has_gained = gain > 1e-10 * evidence.point.pull * evidence.reach and not evidence.allows_optimum()
         least = min(self.least_imbalance, evidence.imbalance)
         return Record(evidence, least, 0 if is_closer or has_gained else self.idle_steps + 1)
 

@@ -14,17 +14,20 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.core.algebra import EPS
+from jaxreg.core.loop import minimise
 from jaxreg.core.losses.loss import Loss, Shape
 from jaxreg.core.objectives.linear import Linear, along
 from jaxreg.core.objectives.passes import Block, InPasses, Point
 from jaxreg.core.solver import Iterate, Status
 from jaxreg.core.solvers.line_search import search
+from jaxreg.core.solvers.working_set import working_set
 from jaxreg.core.spectrum import factorise
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Scalar, Vector
 
 _SHRINK = 0.1
+_SHORTCUTS = 3  # tries on a working set, before the path is followed on all the rows
 _PATIENCE = 15  # steps at one width
 
 
@@ -37,6 +40,7 @@ class Barrier(Loss):
     below: Scalar
     above: Scalar
     width: Scalar
+    rows: int  # that it is spread over
     ahead: Scalar = 0.0  # the slope is extrapolated to a width that is this much narrower
     name = "barrier"
 
@@ -94,18 +98,25 @@ class InteriorPoint:
         return isinstance(objective, Linear) and objective.shape.kink is not None
 
     def init(self, objective: Linear, params: Vector) -> Iterate[Memory]:
-        assert objective.shape.kink is not None
-        below, above = map(float, objective.shape.kink)
-        barrier = Barrier(objective.objective.loss, below, above, objective.unit)
-        point = _smoothed(objective, barrier).evaluate(params)
-        return Iterate(params, point.cost, np.nan, Memory(point, barrier, 16 * EPS * objective.size))
+        for _ in range(_SHORTCUTS):
+            if (few := working_set(objective, params)) is None:
+                break
+            part = replace(objective, rows=few.rows)
+            solution = minimise(
+                _OnWorkingSet(self.steps, band=few.band, rows=objective.rows.count), part, few.params
+            )
+            if solution.status != Status.CONVERGED:
+                break
+            if few.still_holds(objective, params := solution.iterate.params):
+                return solution.iterate
+        return _on_the_path(objective, params, objective.unit, objective.rows.count)
 
     def step(self, objective: Linear, iterate: Iterate[Memory], _step: Array | int) -> Iterate[Memory]:
         point, barrier, narrowest, steps_at_width = memory = _backed_off(objective, iterate.memory)
         spectrum = factorise(_smoothed(objective, barrier).curvature(point.params, 0.0))
         direction = spectrum.newton_step(point.gradient)
         # The barrier's own Newton decrement, which has no units.
-        decrement = -float(point.gradient @ direction) * objective.rows.count / barrier.gap
+        decrement = -float(point.gradient @ direction) * barrier.rows / barrier.gap
         is_near_the_path = decrement < len(direction)
 
         goal = max(self.tolerance * _typical_error(objective, barrier, point), narrowest)
@@ -135,6 +146,23 @@ class InteriorPoint:
         if iterate.memory.steps_at_width >= 10 * _PATIENCE:
             return Status.STALLED
         return Status.MAX_STEPS if int(step) >= self.steps else Status.RUNNING
+
+
+@dataclass(frozen=True, kw_only=True)
+class _OnWorkingSet(InteriorPoint):
+    band: float
+    rows: int  # of the whole problem
+
+    def init(self, objective: Linear, params: Vector) -> Iterate[Memory]:
+        return _on_the_path(objective, params, self.band / 4, self.rows)
+
+
+def _on_the_path(objective: Linear, params: Vector, width: float, rows: int) -> Iterate[Memory]:
+    assert objective.shape.kink is not None
+    below, above = map(float, objective.shape.kink)
+    barrier = Barrier(objective.objective.loss, below, above, width, rows)
+    point = _smoothed(objective, barrier).evaluate(params)
+    return Iterate(params, point.cost, np.nan, Memory(point, barrier, 16 * EPS * objective.size))
 
 
 def _typical_error(objective: Linear, barrier: Barrier, point: Point) -> float:
@@ -169,4 +197,4 @@ def _duality_gap(objective: Linear, barrier: Barrier, params: Vector, step: Vect
         return np.array([block.dot(slack, abs(error)), np.sum(~is_feasible)])
 
     gap, infeasible = objective.mean(sums)
-    return np.nan if infeasible else float(gap + 0.5 * np.sum((objective.penalty @ step) ** 2))
+    return np.nan if infeasible else float(gap + objective.penalty_at(step))

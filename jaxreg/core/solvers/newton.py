@@ -15,19 +15,21 @@ from jaxreg.core.solvers.evidence import Evidence, Record, distances
 from jaxreg.core.solvers.line_search import search
 from jaxreg.core.solvers.recession import endless_descent
 from jaxreg.core.solvers.secants import Secant, corrected, with_secant
-from jaxreg.core.spectrum import Spectrum, factorise
+from jaxreg.core.spectrum import factorise, svd
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Array, Vector
+    from jaxreg.core.arrays import Array, Matrix, Vector
 
 
 class Hessian(NamedTuple):
-    spectrum: Spectrum[np.ndarray]
+    inverse_root: Matrix
+    has_full_rank: bool
     damping: float
     secants: tuple[Secant, ...] | None = None  # not None while it is a sample's, corrected by them
 
     def step(self, gradient: Vector) -> Vector:
-        return corrected(self.spectrum.newton_step, self.secants or (), gradient)
+        root = self.inverse_root
+        return corrected(lambda vector: -root @ (vector @ root), self.secants or (), gradient)
 
 
 class Memory(NamedTuple):
@@ -41,7 +43,7 @@ class Memory(NamedTuple):
 @dataclass(frozen=True)
 class Newton:
     steps: int
-    tolerance: float = 1e-8
+    tolerance: float = 5e-6  # One more step follows, which brings two digits more, or as many again.
 
     @staticmethod
     def suits(objective: InPasses, _params: Vector) -> bool:
@@ -51,7 +53,7 @@ class Newton:
         params, hessian = self._from_sample(objective, params) or (params, _hessian(objective, params, 1e-3))
         point = objective.evaluate(params)
         step = hessian.step(point.gradient)
-        return _iterate(Memory(point, hessian, step, Record(_evidence(objective, point, hessian, step))))
+        return self._iterate(Memory(point, hessian, step, Record(_evidence(objective, point, hessian, step))))
 
     def step(self, objective: Linear, iterate: Iterate[Memory], _step: Array | int) -> Iterate[Memory]:
         before, hessian, step, record, _ = iterate.memory
@@ -66,26 +68,44 @@ class Newton:
             escape = endless_descent(objective, point.params, next_step)
         gain = -length * float(before.gradient @ step)
         record = record.after(evidence, gain)
-        return _iterate(Memory(point, hessian, next_step, record, escape))
+        return self._iterate(Memory(point, hessian, next_step, record, escape))
 
     def terminate(self, objective: Linear, iterate: Iterate[Memory], step: Array | int) -> Status:
         if iterate.memory.escape is not None:
             return Status.UNBOUNDED
         return iterate.memory.record.verdict(self.tolerance, is_last=int(step) >= self.steps)
 
+    def _iterate(self, memory: Memory) -> Iterate[Memory]:
+        """The last step is so short that the quadratic model knows its cost, and it needs no pass."""
+        point, _, step, record, _ = memory
+        if not record.latest.shows_optimum(self.tolerance):
+            return Iterate(point.params, point.cost, np.nan, memory)
+        return Iterate(point.params + step, point.cost + 0.5 * float(point.gradient @ step), np.nan, memory)
+
     def _from_sample(self, objective: Linear, params: Vector) -> tuple[Vector, Hessian] | None:
         """A sample's optimum is a good start, and its Hessian spares the costliest pass of each step."""
         if (sample := objective.on_sample()) is None:
             return None
-        solution = minimise(replace(self, steps=min(self.steps, 50), tolerance=1e-4), sample, params)
+        solution = minimise(replace(self, steps=min(self.steps, 50), tolerance=1e-2), sample, params)
         hessian = solution.iterate.memory.hessian
-        if solution.status != Status.CONVERGED or not hessian.spectrum.has_full_rank:
+        if solution.status != Status.CONVERGED or not hessian.has_full_rank:
             return None
-        return solution.iterate.params, hessian._replace(secants=())
+        return solution.iterate.params, _carried_over(hessian, sample, objective)
 
 
 def _hessian(objective: Linear, params: Vector, damping: float) -> Hessian:
-    return Hessian(factorise(objective.curvature(params, damping)), damping)
+    spectrum = factorise(objective.curvature(params, damping))
+    return Hessian(spectrum.inverse_root, spectrum.has_full_rank, damping)
+
+
+def _carried_over(hessian: Hessian, sample: Linear, whole: Linear) -> Hessian:
+    """Most of a sample's error is in the spread of its features, and that of all the rows is known."""
+    metric = whole.metric(np.empty(0))
+    _, stretch, axes = svd(sample.measured_metric() @ metric.inverse_root)
+    whitened = metric.as_rows() @ hessian.inverse_root
+    return hessian._replace(
+        inverse_root=metric.inverse_root @ (axes * stretch) @ (axes.T @ whitened), secants=()
+    )
 
 
 def _next_hessian(objective: Linear, hessian: Hessian, before: Point, point: Point, length: float) -> Hessian:
@@ -100,9 +120,5 @@ def _next_hessian(objective: Linear, hessian: Hessian, before: Point, point: Poi
 
 
 def _evidence(objective: Linear, point: Point, hessian: Hessian, step: Vector) -> Evidence:
-    is_determined = objective.shape.is_convex or hessian.spectrum.has_full_rank
+    is_determined = objective.shape.is_convex or hessian.has_full_rank
     return Evidence(objective, point, distances(objective.metric(point.params), point, step), is_determined)
-
-
-def _iterate(memory: Memory) -> Iterate[Memory]:
-    return Iterate(memory.point.params, memory.point.cost, np.nan, memory)

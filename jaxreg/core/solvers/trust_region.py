@@ -55,7 +55,7 @@ class TrustRegion:
         if (sample := objective.on_sample()) is not None:
             solution = minimise(replace(self, tolerance=1e-4), sample, params)
             params = solution.iterate.params if solution.status == Status.CONVERGED else params
-        quadric = _quadric(objective, objective.evaluate(params))
+        quadric = _quadric(objective, *objective.expand(params, _DAMPING))
         units = _units(quadric, np.zeros_like(params), objective.unit)
         return _iterate(Memory(quadric, units, len(params) ** 0.5, Record(quadric.evidence)))
 
@@ -69,14 +69,14 @@ class TrustRegion:
                 or not (abs(step) > EPS * abs(quadric.point.params)).any()
             ):
                 break
-            point = objective.evaluate(quadric.point.params + step)
+            point, factor = objective.expand(quadric.point.params + step, _DAMPING)
             fall, length = _fall(quadric, point), float(np.linalg.norm(step / units))
             if fall > 0.75 * promised:
                 radius = max(radius, 2 * length)
             elif not fall > 0.25 * promised:
                 radius = length / 4
             if fall > 0:
-                quadric, gain = _quadric(objective, point), fall
+                quadric, gain = _quadric(objective, point, factor), fall
                 break
         record = record.after(quadric.evidence, gain)
         return _iterate(Memory(quadric, _units(quadric, units, objective.unit), radius, record))
@@ -85,8 +85,7 @@ class TrustRegion:
         return iterate.memory.record.verdict(self.tolerance, is_last=int(step) >= self.steps)
 
 
-def _quadric(objective: Nonlinear, point: Point) -> Quadric:
-    factor = objective.curvature(point.params, _DAMPING)
+def _quadric(objective: Nonlinear, point: Point, factor: Matrix) -> Quadric:
     spectrum = factorise(factor)
     step = spectrum.newton_step(point.gradient)
     metric = spectrum if isinstance(objective.objective.loss, Squared) else objective.metric(point.params)
