@@ -32,3 +32,8 @@ def test_make_figures_writes_the_images_of_the_docs(tmp_path):
     runpy.run_path(str(ROOT / "scripts" / "make_figures.py"))["main"](tmp_path)
     written, kept = ({path.name for path in at.glob("*.png")} for at in (tmp_path, ROOT / "docs" / "images"))
     assert written == kept
+
+
+def test_a_penalty_for_each_feature_predicts_best(capsys):
+    none, shared, separate = map(float, re.findall(r"\d+\.\d+", conclusion("tune_penalties.py", capsys)))
+    assert separate < shared < none

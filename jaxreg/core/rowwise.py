@@ -22,20 +22,28 @@ def trace_loss(loss: Callable[..., PyTree]) -> Traced:
     return trace_differentiable(loss, np.zeros(1), np.zeros(1))
 
 
-def trace_model(model: Callable[..., PyTree], params: PyTree, features: int) -> Traced:
-    return trace_differentiable(model, params, np.zeros((1, features)))
+def trace_model(model: Callable[..., PyTree], params: PyTree, features: int, rows: int = 1) -> Traced:
+    return trace_differentiable(model, params, jax.ShapeDtypeStruct((rows, features), float))
+
+
+def over_rows(function: Callable[..., PyTree], *arrays: Array) -> PyTree:
+    """`function` of each row alone, which it gets as a table of one row. Results have the rows last.
+
+    The rows go in on the last axis, since XLA vectorises along no other.
+    """
+    return jax.vmap(function, in_axes=-1, out_axes=-1)(*(array.T[None] for array in arrays))
 
 
 def row_losses(loss: Traced, prediction: Array, y: Array) -> Float[jax.Array, " rows"]:
-    return jax.vmap(lambda z, y: _number(loss(z[None], y[None])))(prediction, y)
+    return over_rows(lambda *row: _number(loss(*row)), prediction, y)
 
 
-def row_prediction(model: Traced, params: PyTree, x: Float[Array, " features"]) -> Float[jax.Array, ""]:
-    return _number(model(params, x[None]))
+def row_prediction(model: Traced, params: PyTree, row: Float[Array, "1 features"]) -> Float[jax.Array, ""]:
+    return _number(model(params, row))
 
 
 def row_predictions(model: Traced, params: PyTree, X: Array) -> Float[jax.Array, " rows"]:
-    return jax.vmap(lambda x: row_prediction(model, params, x))(X)
+    return over_rows(lambda row: row_prediction(model, params, row), X)
 
 
 def require_rowwise_loss(loss: Traced, prediction: Vector, y: Vector) -> None:
@@ -71,4 +79,5 @@ def _few(rows: np.ndarray) -> Array:
 
 
 def _number(output: jax.Array) -> jax.Array:
-    return output.sum().astype(float)  # `squeeze` leaves one row no axis, and others leave it one.
+    """The first, if there are several: the check of a few rows together then refuses the function."""
+    return output[(0,) * output.ndim].astype(float)

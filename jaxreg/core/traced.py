@@ -15,10 +15,12 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Jaxpr, Literal, Var
+from jax.extend.core import Jaxpr, Literal, Var, jaxprs_in_params
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, PyTree
+
+_CUSTOM_RULES = ("custom_jvp_call", "custom_vjp_call")
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ def trace_differentiable(function: Callable[..., PyTree], *arguments: PyTree) ->
     """
     traced = trace(function, *arguments)
     program = traced.program
+    if not _has_custom_rule(program.jaxpr):
+        return traced
 
     def total(at: PyTree, traced: Traced, *others: PyTree) -> jax.Array:
         return jnp.sum(traced(at, *others), dtype=float)
@@ -109,6 +113,13 @@ def _without_literals(jaxpr: Jaxpr) -> tuple[Jaxpr, list[Array]]:
     return jaxpr.replace(constvars=[*jaxpr.constvars, *lifted], eqns=equations), list(lifted.values())
 
 
+def _has_custom_rule(jaxpr: Jaxpr) -> bool:
+    inner = (each for equation in jaxpr.eqns for each in jaxprs_in_params(equation.params))
+    return any(each.primitive.name in _CUSTOM_RULES for each in jaxpr.eqns) or any(
+        map(_has_custom_rule, inner)
+    )
+
+
 def _copied(number: Array) -> Array:
     if isinstance(number, jax.core.Tracer):
         raise ValueError("it reads a value that is being traced. Inside jit, vmap or grad, use jaxreg.core")
@@ -138,7 +149,7 @@ def _equations(jaxpr: Jaxpr) -> Hashable:
 
     def settings(primitive: str, params: dict[str, object]) -> Hashable:
         # Custom rules are new objects in each trace. The gradient's program stands for them.
-        kept = ["call_jaxpr"] if primitive in ("custom_jvp_call", "custom_vjp_call") else sorted(params)
+        kept = ["call_jaxpr"] if primitive in _CUSTOM_RULES else sorted(params)
         return tuple((key, _fingerprint(params[key])) for key in kept)
 
     steps = tuple(

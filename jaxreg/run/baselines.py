@@ -42,7 +42,7 @@ def find_optimum(task: Task, objective: InPasses) -> Optimum:
         return Optimum(unknown, status=Status.UNBOUNDED, cause=cause_of(task, objective, solution))
     if solution.status != Status.CONVERGED:
         return Optimum(unknown)
-    params, cost, _, memory = solution.iterate
+    params, cost, *_ = solution.iterate
     rounding, nearly_nothing = (
         16 * EPS * objective.size,
         objective.typical_bend * (1e-10 * objective.unit) ** 2,
@@ -51,7 +51,9 @@ def find_optimum(task: Task, objective: InPasses) -> Optimum:
         task.coefficients(objective.lift @ params),
         float(cost),
         distance=1e-6 * objective.unit + rounding,
-        tolerance=1e-10 * abs(float(cost)) + memory.point.pull * rounding + nearly_nothing,
+        tolerance=1e-10 * abs(float(cost))
+        + (objective.on_sample() or objective).evaluate(params).pull * rounding
+        + nearly_nothing,
     )
 
 

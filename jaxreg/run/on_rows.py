@@ -14,10 +14,12 @@ from jaxreg.core.landscape import Landscape, landscapes
 from jaxreg.core.losses.loss import Loss
 from jaxreg.core.objective import Objective
 from jaxreg.core.objectives.nonlinear import flattened
-from jaxreg.core.objectives.on_device import OnDevice
+from jaxreg.core.objectives.on_device import DeviceRows, OnDevice
 from jaxreg.core.objectives.passes import InPasses
+from jaxreg.core.rowwise import trace_model
 from jaxreg.core.solver import Status
 from jaxreg.core.solvers.exact import examine
+from jaxreg.core.traced import Traced
 from jaxreg.data.device_rows import Minibatches, lay_out
 from jaxreg.run.baselines import Optimum, baseline_of, find_optimum
 from jaxreg.run.batch import each
@@ -25,6 +27,7 @@ from jaxreg.run.causes import cause_of_stall
 from jaxreg.run.descent import Course, finished
 from jaxreg.run.driver import Job
 from jaxreg.run.exact import greatest_curvature, require_finite
+from jaxreg.run.functions import tracing
 from jaxreg.run.optimizers import factory_of, long_search_lbfgs
 from jaxreg.run.rates import Scales, descend_at_good_rates
 from jaxreg.run.task import Task
@@ -62,7 +65,7 @@ def on_device(task: Task, landscape: Landscape) -> OnDevice:
     if is_linear and basis.whitening is not None:
         penalised = (basis.whitening.axes * basis.whitening.gain[0] / task.problem.principal.singular).T
     return OnDevice(
-        Objective(_as_one(losses), each(landscape.ridge), task.model),
+        Objective(_as_one(losses), each(landscape.ridge), _model_for(task, rows)),
         rows,
         penalised,
         last_step=options.step_limit if minibatches else None,
@@ -138,6 +141,13 @@ def _flat(task: Task, landscape: Landscape, params: PyTree) -> Vector:
     if task.options.model is not None:
         return flattened(params)
     return task.linear_params(landscape.basis.coefficients(params[None])[0])
+
+
+def _model_for(task: Task, rows: DeviceRows) -> Traced | None:
+    if task.options.model is None:
+        return None
+    with tracing("model"):
+        return trace_model(task.options.model, task.options.init, *rows.columns.shape[1:])
 
 
 def _as_one(losses: np.ndarray) -> Loss:

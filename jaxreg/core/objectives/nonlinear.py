@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import jax
@@ -17,7 +18,7 @@ from jaxreg.core.losses.loss import Loss
 from jaxreg.core.losses.squared import squared
 from jaxreg.core.objective import Objective
 from jaxreg.core.objectives.passes import Block, InPasses, Point, row_bend
-from jaxreg.core.rowwise import row_prediction, row_predictions
+from jaxreg.core.rowwise import over_rows, row_prediction, row_predictions
 from jaxreg.core.spectrum import Spectrum, factorise
 from jaxreg.core.traced import Traced
 
@@ -150,7 +151,7 @@ def _sums_and_jacobian(
     loss, _, model = objective
     assert model is not None
     of_row = jax.value_and_grad(lambda at, x: row_prediction(model, unflattened(model, at), x))
-    prediction, jacobian = jax.vmap(of_row, in_axes=(None, 0), out_axes=(0, 1))(params, block.X)
+    prediction, jacobian = over_rows(partial(of_row, params), block.X)
     roots = jnp.sqrt(block.weighted(row_bend(loss, prediction, block.y, damping, unit)))
     return _totals(loss, prediction, block, lambda slopes: dot(jacobian, slopes)), jacobian * roots[None]
 

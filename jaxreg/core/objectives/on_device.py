@@ -11,7 +11,6 @@ import jax.numpy as jnp
 from jaxreg.core.algebra import dot
 from jaxreg.core.objective import Gap, Objective
 from jaxreg.core.objectives.quadratic import Quadratic
-from jaxreg.core.rowwise import row_predictions
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Float, PyTree, Scalar
@@ -34,7 +33,7 @@ class Baseline(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class OnDevice:
-    objective: Objective
+    objective: Objective  # its model is traced for a whole block, which runs faster than one for a row
     rows: DeviceRows
     penalised: Float[Array, "rank features"] | None = None  # from weights to the units of the penalty
     baseline: Baseline | None = None
@@ -81,7 +80,7 @@ class OnDevice:
 
     def _predict(self, params: PyTree, columns: Array) -> Array:
         if self.objective.model is not None:
-            return row_predictions(self.objective.model, params, columns.T)
+            return self.objective.model(params, columns.T).reshape(-1).astype(float)
         return dot(params[1:], columns) + params[0] if self.intercept else dot(params, columns)
 
     def _penalty(self, params: PyTree) -> Scalar:
