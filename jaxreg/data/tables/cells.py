@@ -15,6 +15,8 @@ from jaxreg.errors import option
 
 MISSING = ("", "?", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "NaT")
 BOOLEANS = {"true": 1.0, "false": 0.0}
+SOFT_BREAK = "\v"  # a line break in a cell that is none in the file
+_BREAK = re.compile(f"\r\n?|{SOFT_BREAK}")
 
 _DIGITS = r"[-+−]?(\d{1,3}([\s,.'’]\d{2,3})*[\s,.'’]\d{3}([.,]\d+)?|\d++[.,]?\d*+|[.,]\d+)([eE][-+]?\d+)?"
 CURRENCY = re.compile(r"[A-Z]{0,2}[$€£¥￥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?|kr\.?")
@@ -42,7 +44,7 @@ Cells = np.ndarray | Text  # an array is float64 or datetime64
 
 
 def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n").strip()
+    return _BREAK.sub("\n", unicodedata.normalize("NFC", text)).strip()
 
 
 def unit_of(quantity: re.Match[str]) -> str:

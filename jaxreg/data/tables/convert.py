@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from jaxreg.data.tables import dates
-from jaxreg.data.tables.cells import BOOLEANS, Cells, Text, tidy
+from jaxreg.data.tables.cells import BOOLEANS, Text, tidy
 from jaxreg.data.tables.kinds import tally
 from jaxreg.data.tables.source import Block, Column, Source, rows_per_block
 from jaxreg.errors import InputError, listing, option
@@ -19,10 +19,9 @@ def converted(
     """The columns at these places as floats, a block at a time, with the fraction read so far."""
     converters = [Converter(source, *each) for each in zip(places, columns, strict=True)]
     texts = {converter.place for converter in converters if not converter.column.is_plain}
-    distinct, rows_before = sorted(set(places)), 0
-    for block in source.blocks(distinct, rows_per_block(len(places), len(texts)), set(places) - texts):
-        cells = dict(zip(distinct, block.columns, strict=True))
-        floats = [convert(cells[convert.place], block, rows_before) for convert in converters]
+    rows_before = 0
+    for block in source.blocks(places, rows_per_block(len(places), len(texts)), set(places) - texts):
+        floats = [convert(block, rows_before) for convert in converters]
         rows_before += block.rows
         if block.empty and not keep_empty:
             floats = [np.delete(column, block.empty) for column in floats]
@@ -36,8 +35,8 @@ class Converter:
         self.source, self.spelling, self.place, self.column = source, source.spelling, place, column
         self.levels = {level: float(index) for index, level in enumerate(column.levels)}
 
-    def __call__(self, cells: Cells, block: Block, rows_before: int) -> np.ndarray:
-        if not isinstance(cells, Text):
+    def __call__(self, block: Block, rows_before: int) -> np.ndarray:
+        if not isinstance(cells := block.columns[self.place], Text):
             if self.column.is_plain and cells.dtype.kind == "f":
                 return self.spelling.masked(cells)
             if self.column.kind == "date" and cells.dtype.kind == "M":
@@ -51,7 +50,8 @@ class Converter:
                 faults[code] = f"{tidy(values[code])[:80]!r} {fault}"
         if faults:
             row = int(np.isin(codes, list(faults)).argmax())
-            raise self._refusal(faults[codes[row]], rows_before + row, block.lines[row] if block.lines else 0)
+            line = 0 if block.lines is None else int(block.lines[row])
+            raise self._refusal(faults[codes[row]], rows_before + row, line)
         return converted[codes]
 
     def _convert(self, cell: str) -> float:
@@ -63,9 +63,9 @@ class Converter:
             return dates.days(cell, lambda: self._date_orders, self.source.options.date_format)
         if self.column.kind == "category":
             # The level "01" or "true" may reach us through a format that has made a number of it.
-            if len(alike := self._levels_by_value.get(self._value(cell), [])) != 1:
+            if self._level_values.count(value := self._value(cell)) != 1:
                 raise ValueError(f"is not one of the known levels ({listing(self.column.levels, 8)})")
-            return alike[0]
+            return self._level_values.index(value)
         if cell.lower() in BOOLEANS and self._holds_booleans:
             return BOOLEANS[cell.lower()]
         return self.spelling.number(cell, self.column.unit)
@@ -77,16 +77,13 @@ class Converter:
             return BOOLEANS.get(cell.lower(), cell)
 
     @cached_property
-    def _levels_by_value(self) -> dict[float | str, list[float]]:
-        found: dict[float | str, list[float]] = {}
-        for level, index in self.levels.items():
-            found.setdefault(self._value(level), []).append(index)
-        return found
+    def _level_values(self) -> list[float | str]:
+        return list(map(self._value, self.levels))
 
     @cached_property
     def _holds_booleans(self) -> bool:
         """Among numbers, "true" is a stray word like any other."""
-        (head,) = self.source.head([self.place])
+        head = self.source.head([self.place])[self.place]
         return all(value.lower() in BOOLEANS for value in tally(head, self.source, self.place))
 
     @cached_property
@@ -94,11 +91,9 @@ class Converter:
         return dates.possible_orders(tidy(v) for text in self.source.texts(self.place) for v in text.values)
 
     def _refusal(self, fault: str, row: int, line: int) -> InputError:
-        where = f"{self.source.label}, column {self.column.name!r}, row {row + 1}" + f" (line {line})" * bool(
-            line
-        )
+        where = f"column {self.column.name!r}, row {row + 1}" + (f" (line {line})" if line else "")
         mends = [f"list it in {option('na_values')}", f"leave the column out of {option('features')}"]
         mends += [self.source.options.how_to_skip(line)] if line else []
         if line and not row and not self.source.named:
             mends.append(f"pass {option('header', True)} if that row holds the names")
-        return InputError(f"{where}: {fault}. You can {', or '.join(mends)}")
+        return InputError(f"{self.source.label}, {where}: {fault}. You can {', or '.join(mends)}")

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import chain, pairwise
@@ -11,57 +11,54 @@ import numpy as np
 import pyarrow as pa
 
 from jaxreg.data.reading import ReadOptions
-from jaxreg.data.tables import marks
 from jaxreg.data.tables.arrow import from_arrow
 from jaxreg.data.tables.cells import Spelling
 from jaxreg.data.tables.files import File
 from jaxreg.data.tables.header import extent, find_header, typical
-from jaxreg.data.tables.records import SPACES, Dialect, Row, ragged
+from jaxreg.data.tables.marks import FRACTION, find_decimal, find_separator
+from jaxreg.data.tables.records import Dialect, Row, ragged
 from jaxreg.data.tables.source import Block, Source
-from jaxreg.data.tables.text import SKIPPED, Chunk, decoded, without
+from jaxreg.data.tables.text import Chunk, decoded
 from jaxreg.errors import InputError, option
 
 TOP_CHARS, CHUNK_CHARS, LONGEST_CELL = 1 << 14, 1 << 21, 1 << 24
 THREADS = min(pa.cpu_count(), 8)
-SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": SPACES, "whitespace": SPACES, "\\s+": SPACES}
 # All of the comments above the table but the last, which may be its header.
-COMMENTS = re.compile(rf"((#(?!N/A|\d).*|{SKIPPED}|)\n)+(?=#(?!N/A|\d).*\n+[^#\n])")
+COMMENTS = re.compile(r"((#(?!N/A|\d).*|)\n)+(?=#(?!N/A|\d).*\n+[^#\n])")
 TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 class Delimited(Source):
-    _last = Row(0, [], False)
+    _last: Sequence[Row] = ()
 
     def __init__(self, file: File, options: ReadOptions) -> None:
         self.file, self.label, self.options, self.skipped = file, file.label, options, options.skipped
-        text, line = self._top_text()
-        self.dialect = Dialect(self._separator(text))
-        top = self.dialect.rows(self.dialect.whole_records(text)[0], line)
-        if not (top := top or next(filter(None, self._rows(self._chunks(TOP_CHARS))), [])):
+        self.dialect = dialect = Dialect(find_separator(lines := self._first_lines(), options.sep))
+        chunks = chain([dialect.whole_records(lines)[0]], self._chunks(TOP_CHARS))
+        if not (top := next(filter(None, map(dialect.rows, chunks)), None)):
             raise InputError(f"{self.label} is empty")
         header, start = find_header(self.label, top, options)
         data = [row.cells for row in top[start:]] or [header]
-        super().__init__(self.label, self._names(header, data), options, named=bool(header or options.names))
+        fields = len(typical(data)[0])
+        names = self._names(header or [""] * fields, data)
+        super().__init__(self.label, names, options, named=bool(header or options.names))
         if start:
             below_header = top[start - 1].line + 1 + "".join(top[start - 1].cells).count("\n")
             self.skipped.append(range(1, below_header if header else top[start].line))
         self.spelling = Spelling(options, options.decimal or self._decimal(top[start:]))
-        self._row_chars = len(self.names) + sum(map(len, data[-1]))
+        self._row_chars = len(names) + sum(map(len, data[-1]))
+        self._row_end = dialect.sep * (fields - len(names)) + "\n"  # with any trailing separators
         # In a single column an empty line is a missing value, unless every other line is empty.
-        self._keeps_empty_lines = len(self.names) == 1 and any(b.line == a.line + 1 for a, b in pairwise(top))
+        self._keeps_empty_lines = len(names) == 1 and any(b.line == a.line + 1 for a, b in pairwise(top))
         # pyarrow would fail in every chunk on a column of true and false, or one with thousands marks.
-        self._as_text = {
-            j for row in data[:3] for j, cell in enumerate(row) if not self.spelling.is_plain(cell)
-        }
-
-    def lines(self, size: int) -> Iterator[Chunk]:
-        return decoded(self.file, self.options.encoding or "utf-8", size)
+        is_plain = self.spelling.is_plain
+        self._as_text = {j for row in data[:3] for j, cell in enumerate(row) if not is_plain(cell)}
 
     def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Block]:
         types = {j: pa.float64() if j in numbers and j not in self._as_text else TEXT for j in places}
         most = CHUNK_CHARS + 2000 * len(self.names)  # Each column of a chunk has a fixed cost.
         parsing: deque[Future[list[Block]]] = deque()
-        last = Chunk("", range(0), 0)
+        last = Chunk()
         with ThreadPoolExecutor(THREADS) as pool:
             for chunk in self._chunks(min(rows * self._row_chars, most)):
                 parsing.append(pool.submit(self._parse, chunk, types))
@@ -69,105 +66,80 @@ class Delimited(Source):
                 if len(parsing) > THREADS:
                     yield from parsing.popleft().result()
             yield from chain.from_iterable(future.result() for future in parsing)
-        for line, record in reversed(list(self.dialect.records(last.text, last.lines.start))):
-            if record.strip(self.dialect.filler):
-                (self._last,) = self.dialect.rows(record + "\n", line)
-                break
+        self._last = self.dialect.rows(last, slice(-1, None))
 
     def last_row(self) -> tuple[int, Mapping[int, object]]:
-        return self._last.line, dict(enumerate(self._last.cells))
+        return next(((row.line, dict(enumerate(row.cells))) for row in self._last), (0, {}))
 
-    def _top_text(self) -> tuple[str, int]:
-        """Twenty lines or more from below the comments, and the number of the first."""
-        text, first, rows = "", 1, 0
-        for chunk in (without(chunk, self.skipped) for chunk in self.lines(TOP_CHARS)):
-            text, first = text + chunk.text, first if text else chunk.lines.start
-            rows += len(re.findall(f"\n(?!# |##|{SKIPPED}).", "\n" + chunk.text))
+    def _first_lines(self) -> Chunk:
+        """Twenty or more from below the comments."""
+        top, rows = Chunk(), 0
+        for chunk in decoded(self.file, self.options.encoding, self.skipped, TOP_CHARS):
+            top, rows = top.then(chunk), rows + len(re.findall("(?m)^(?!# |##).", chunk.text))
             if rows >= 20:
                 break
-        if comments := COMMENTS.match(text):
-            text, first = text[comments.end() :], first + comments[0].count("\n")
-            self.skipped.append(range(1, first))
-        return text, first
-
-    def _separator(self, text: str) -> str:
-        if self.options.sep is None:
-            return marks.find_separator(text)
-        sep = SEPARATOR_NAMES.get(self.options.sep, self.options.sep)
-        if len(sep) != 1 or sep in '"\r\n\0':
-            raise InputError(f"{option('sep')} must be one character, 'tab' or 'space', not {sep!r}")
-        return sep
+        if comments := COMMENTS.match(top.text):
+            _, top = top.cut(comments.end())
+            self.skipped.append(range(1, top.lines[0]))
+        return top
 
     def _names(self, header: list[str], data: list[list[str]]) -> Sequence[str]:
         # Trailing separators leave columns with neither a name nor a value.
-        width = min(max(map(extent, [header, *data])), len(header or typical(data)[0]))
-        given = self.options.names
+        width, given = min(max(map(extent, [header, *data])), len(header)), self.options.names
         if given and not width <= len(given) <= max(map(len, data)):
             raise InputError(f"{option('names')} has {len(given)} names; {self.label} has {width} columns")
-        return given or header[:width] or [""] * width
+        return given or header[:width]
 
     def _decimal(self, top: list[Row]) -> str:
         """With semicolons either mark is likely, so the first fraction is sought however far down it is."""
         if self.dialect.sep != ";":
-            return marks.find_decimal(self.label, [top], must_show=False)
-        marked = (chunk for chunk in self._chunks(TOP_CHARS) if marks.FRACTION.search(chunk.text))
-        return marks.find_decimal(self.label, chain([top], self._rows(marked)), must_show=True)
-
-    def _rows(self, chunks: Iterable[Chunk]) -> Iterator[list[Row]]:
-        return (self.dialect.rows(chunk.text, chunk.lines.start) for chunk in chunks)
+            return find_decimal(self.label, [top], must_show=False)
+        marked = (
+            self.dialect.rows(chunk) for chunk in self._chunks(TOP_CHARS) if FRACTION.search(chunk.text)
+        )
+        return find_decimal(self.label, chain([top], marked), must_show=True)
 
     def _chunks(self, size: int) -> Iterator[Chunk]:
         """Whole records: one whose quote is still open waits for the next chunk."""
-        rest, stop = "", 1
-        for text, lines, done in (without(chunk, self.skipped) for chunk in self.lines(size)):
-            first = stop if rest else lines.start
-            whole, rest = self.dialect.whole_records(rest + text)
-            if not rest and whole[-2:] in (
-                "\n\n",
-                "\n",
-            ):  # Empty lines wait too: at the end they are no rows.
-                end = len(whole.rstrip("\n") + "\n") if whole.strip("\n") else 0
-                whole, rest = whole[:end], whole[end:]
-            stop = lines.stop - rest.count("\n")
-            if whole:
-                yield Chunk(whole, range(first, stop), done)
-            if len(rest) > LONGEST_CELL:
+        rest = Chunk()
+        for chunk in decoded(self.file, self.options.encoding, self.skipped, size):
+            whole, rest = self.dialect.whole_records(rest.then(chunk))
+            if whole.text:
+                yield whole
+            if len(rest.text.strip("\n")) > LONGEST_CELL:
                 break
-        if rest.strip("\n"):
-            advice = f"check {option('sep')}, or {self.options.how_to_skip(stop)}"
-            raise InputError(f"{self.label}, line {stop}: a quote is unclosed or stray; {advice}")
+        if rest.text.strip("\n"):
+            advice = f"check {option('sep')}, or {self.options.how_to_skip(rest.lines[0])}"
+            raise InputError(f"{self.label}, line {rest.lines[0]}: a quote is unclosed or stray; {advice}")
 
     def _parse(self, chunk: Chunk, types: Mapping[int, pa.DataType]) -> list[Block]:
         """The chunk's block, if it has a row."""
         with suppress(pa.ArrowInvalid):  # Most chunks can be parsed as they are, with a row to each line.
-            block = self._block(chunk.text, types, chunk.lines, chunk.done)
-            may_be_empty = all(
-                np.isnan(cells).any() for cells in block.columns if isinstance(cells, np.ndarray)
-            )
-            if block.rows == len(chunk.lines) and not (
-                may_be_empty and self.dialect.has_empty_row(chunk.text)
-            ):
+            block = self._block(chunk._replace(text=chunk.text.replace(self._row_end, "\n")), types)
+            has_gaps = all(np.isnan(x).any() for x in block.columns.values() if isinstance(x, np.ndarray))
+            if block.rows == len(chunk.lines) and not (has_gaps and self.dialect.has_empty_row(chunk.text)):
                 return [block]
         if not (records := dict(self._evened(chunk))):
             return []
-        text = "\n".join(records.values()) + "\n"
+        chunk = Chunk("\n".join([*records.values(), ""]), np.array(list(records)), chunk.done)
         try:
-            block = self._block(text, types, list(records), chunk.done)
+            block = self._block(chunk, types)
         except pa.ArrowInvalid:  # Some cell is no plain number, and the rules for text will say what it is.
-            block = self._block(text, dict.fromkeys(types, TEXT), list(records), chunk.done)
+            block = self._block(chunk, dict.fromkeys(types, TEXT))
         empty = [row for row, record in enumerate(records.values()) if not record.strip(self.dialect.filler)]
         return [block._replace(empty=empty)]
 
-    def _block(self, text: str, types: Mapping[int, pa.DataType], lines: Sequence[int], done: float) -> Block:
+    def _block(self, chunk: Chunk, types: Mapping[int, pa.DataType]) -> Block:
         missing = [pad + word for word in self.spelling.missing for pad in ("", " ")]
         spelling = {"decimal_point": self.spelling.decimal, "null_values": missing}
-        arrays = self.dialect.parse(text, len(self.names), types, **spelling)
-        return Block([from_arrow(array, self.spelling) for array in arrays], len(arrays[0]), done, lines)
+        arrays = self.dialect.parse(chunk.text, len(self.names), types, **spelling)
+        columns = {j: from_arrow(array, self.spelling) for j, array in zip(types, arrays, strict=True)}
+        return Block(columns, len(arrays[0]), chunk.done, chunk.lines)
 
     def _evened(self, chunk: Chunk) -> Iterator[tuple[int, str]]:
         """The records at the table's width, which spare separators at the end of a row do not alter."""
         dialect, width = self.dialect, len(self.names)
-        for line, record in dialect.records(chunk.text, chunk.lines.start):
+        for line, record in dialect.records(chunk):
             if (fields := dialect.width(record)) == width and (record.strip(" ") or self._keeps_empty_lines):
                 yield line, record
             elif fields < width and dialect.sep == "\t" and self._is_row_of_numbers(record.split()):

@@ -1,44 +1,31 @@
 """One sheet of an Excel or OpenDocument workbook, read as the CSV that it would be saved as."""
 
-from collections.abc import Iterator
+import io
 from dataclasses import replace
 from functools import partial
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineSheet, CalamineWorkbook
 
 from jaxreg.data.reading import ReadOptions
-from jaxreg.data.tables.cells import Spelling, tidy
+from jaxreg.data.tables.cells import SOFT_BREAK, Spelling, tidy
 from jaxreg.data.tables.delimited import Delimited
 from jaxreg.data.tables.files import File
-from jaxreg.data.tables.text import Chunk
 from jaxreg.errors import InputError, listing, option
 
 
-class Sheet(Delimited):
-    def __init__(self, file: File, options: ReadOptions) -> None:
-        try:
-            with file.open() as raw, CalamineWorkbook.from_filelike(raw) as workbook:
-                sheet = _pick_sheet(workbook, file.label, options.sheet)
-        except CalamineError as error:
-            advice = "if it is a zip archive of text files, unpack it"
-            raise InputError(f"{file.label} cannot be read as a workbook ({error}); {advice}") from None
-        write = Spelling(options).write
-        self.first_line = 1 + (sheet.start or (0, 0))[0]
-        self.records = [",".join(_quoted(write(value)) for value in row) + "\n" for row in sheet.to_python()]
-        super().__init__(file, replace(options, sep=","))
-
-    def lines(self, size: int) -> Iterator[Chunk]:
-        step = 1 + size // max(map(len, self.records), default=1)
-        lines = range(self.first_line, self.first_line + len(self.records))
-        for at in range(0, len(lines), step):
-            yield Chunk(
-                "".join(self.records[at : at + step]), lines[at : at + step], (at + step) / len(lines)
-            )
+def open_sheet(file: File, options: ReadOptions) -> Delimited:
+    with file.open("cannot be read as a workbook (if it is a zip archive of text files, unpack it)") as raw:
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(raw.read_at(raw.size(), 0)))
+        sheet = _pick_sheet(workbook, file.label, options.sheet)
+    write, rows = Spelling(options).write, [()] * (sheet.start or (0, 0))[0] + sheet.to_python()
+    lines = (",".join(_quoted(write(value)) for value in row) + "\n" for row in rows)
+    text = File(file.label, lambda copy: copy.writelines(map(str.encode, lines)))
+    return Delimited(text, replace(options, sep=",", encoding=None))
 
 
 def _quoted(cell: str) -> str:
-    """A line break within a cell is written as CR, so that each row of the sheet stays one line."""
-    return '"' + tidy(cell).replace('"', '""').replace("\n", "\r") + '"'
+    """On one line, so that lines are numbered as the sheet's rows are."""
+    return '"' + tidy(cell).replace('"', '""').replace("\n", SOFT_BREAK) + '"'
 
 
 def _pick_sheet(workbook: CalamineWorkbook, label: str, wanted: str | int | None) -> CalamineSheet:

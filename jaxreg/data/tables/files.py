@@ -1,60 +1,40 @@
-"""The files that a name stands for, each readable many times over and the same each time."""
+"""A file, readable many times over and the same each time."""
 
-import glob
-import io
-import os
-import re
 import shutil
 import sys
-import tempfile
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import IO, BinaryIO
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+import pyarrow as pa
 
 from jaxreg.errors import InputError
 
-STDIN = Path("/dev/stdin")
-
-
-def find_files(pattern: str) -> tuple[Path, ...]:
-    """A file, `-`, a glob, or a folder without its hidden files and those such as _SUCCESS."""
-    name = os.path.expanduser(pattern)
-    if os.path.isdir(name):
-        below = glob.glob("**", root_dir=name, recursive=True)
-        found = [
-            os.path.join(name, each) for each in below if not re.search(r"(^|[/\\])_[^=]*($|[/\\])", each)
-        ]
-    elif name == "-" or os.path.lexists(name):
-        return (STDIN if name == "-" else Path(name),)
-    elif "://" in name:
-        raise InputError(f"{pattern!r} is a URL; download the file and give its path")
-    else:
-        found = glob.glob(name, recursive=True)
-    # Two ** or a link can lead to one file by several paths.
-    distinct = {os.path.realpath(each): each for each in sorted(found, key=len, reverse=True)}
-    if paths := tuple(Path(each) for each in sorted(distinct.values()) if not os.path.isdir(each)):
-        return paths
-    raise InputError(f"no file matches {pattern!r}" if glob.has_magic(name) else f"no such file: {pattern!r}")
+HELD_BYTES = 1 << 24  # A larger copy goes to disk.
 
 
 class File:
-    """A file on disk, or a copy of a stream. The copy has no name, so it cannot outlast the process."""
+    """One on disk, or a copy of a stream. The copy has no name, so it cannot outlast the process."""
+
+    _path: Path | None = None
 
     def __init__(self, label: str, origin: Path | Callable[[IO[bytes]], object]) -> None:
-        self.label, self._origin = label if label.isprintable() else repr(label), origin
-        if not isinstance(origin, Path):
-            self._copy = tempfile.TemporaryFile()  # noqa: SIM115
+        self.label = label if label.isprintable() else repr(label)
+        if isinstance(origin, Path):
+            self._path = origin
+        else:
+            self._copy = SpooledTemporaryFile(HELD_BYTES)  # noqa: SIM115
             weakref.finalize(self, self._copy.close)
             origin(self._copy)
-            self._copy.flush()
-        self.size, _ = self._first_state = self._state()
+        self._first_state = self._state()
 
     @classmethod
     def at(cls, path: Path) -> "File":
-        if path == STDIN:
+        if path == Path("/dev/stdin"):
             return cls("standard input", partial(shutil.copyfileobj, sys.stdin.buffer))
         if path.is_file():
             return cls(str(path), path)
@@ -64,39 +44,27 @@ class File:
             return cls(str(path), partial(shutil.copyfileobj, pipe))
 
     @contextmanager
-    def open(self) -> Iterator[BinaryIO]:
-        """The bytes, with no name that a library could take for a hint of their format."""
-        path = self._origin
-        raw = io.FileIO(os.open(path, os.O_RDONLY)) if isinstance(path, Path) else _Cursor(self._copy)
-        with io.BufferedReader(raw) as file:
+    def open(self, fault: str = "cannot be read") -> Iterator[pa.NativeFile]:
+        """One pass may begin within another, so read with `read_at`, or through `get_stream`."""
+        with readable(self.label, fault):
             self._refuse_change()
-            yield file
-        self._refuse_change()
+            with self._path.open("rb") if self._path else nullcontext(self._copy) as file:
+                yield pa.PythonFile(file, "r")
+            self._refuse_change()
 
-    def _state(self) -> tuple[int, int]:
-        status = os.stat(self._origin if isinstance(self._origin, Path) else self._copy.fileno())
-        return status.st_size, status.st_mtime_ns
+    def _state(self) -> tuple[int, int] | None:
+        return ((status := self._path.stat()).st_size, status.st_mtime_ns) if self._path else None
 
     def _refuse_change(self) -> None:
         if self._state() != self._first_state:
             raise InputError(f"{self.label} changed while it was being read; use a copy that holds still")
 
 
-class _Cursor(io.RawIOBase):
-    """A position of its own in a shared file, since one pass may begin within another."""
-
-    def __init__(self, shared: IO[bytes]) -> None:
-        self._shared, self._position = shared, 0
-
-    readable = seekable = lambda self: True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._shared.seek(self._position)
-        self._position = self._shared.seek(offset, whence)
-        return self._position
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        self._shared.seek(self._position)
-        size = self._shared.readinto(buffer)  # type: ignore[attr-defined]
-        self._position += size
-        return size
+@contextmanager
+def readable(label: str, fault: str = "cannot be read") -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Each format and each decompressor has errors of its own.
+        raise InputError(f"{label} {fault}: {' '.join(str(error).split())}") from error

@@ -22,12 +22,8 @@ class Frame(Source):
         # pandas' default labels keep the names x1, x2, … when they are reordered.
         header = [f"x{int(label) + 1}" for label in labels] if set(labels) == set(default) else labels
         super().__init__("the DataFrame", list(map(str, header)), options, named=labels != default)
-
-    def find(self, name: str) -> int | None:
-        """A default label such as 0 finds its column too."""
-        if (place := super().find(name)) is None and name.isdecimal() and int(name) in self.frame.columns:
-            return super().find(f"x{int(name) + 1}")
-        return place
+        if header is not labels:  # A default label such as 0 finds its column too.
+            self.places |= {str(int(label)): place for place, label in enumerate(labels)}
 
     def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Block]:
         numeric = [j for j in places if self.dtypes[j].kind in "fiub"]
@@ -36,8 +32,8 @@ class Frame(Source):
             # All numbers in one call: pandas is slow to hand out thousands of columns one by one.
             matrix = part.iloc[:, _as_slice(numeric)].astype(np.float64).to_numpy()
             cells = dict(zip(numeric, matrix.T, strict=True))
-            columns = [cells[j] if j in cells else self._other(part.iloc[:, j]) for j in places]
-            yield Block(columns, len(part), (start + len(part)) / len(self.frame))
+            cells |= {j: self._other(part.iloc[:, j]) for j in places if j not in cells}
+            yield Block(cells, len(part), (start + len(part)) / len(self.frame))
 
     def last_row(self) -> tuple[int, Mapping[int, object]]:
         cells = {j: self.frame.iat[-1, j] for j, kind in enumerate(self.dtypes) if kind.kind in "OU"}
@@ -59,13 +55,13 @@ class Frame(Source):
             return pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy()
         if series.dtype.kind == "m":
             return (series / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=np.nan)
-        try:
-            is_declared = isinstance(series.dtype, pd.CategoricalDtype)
-            codes, values = (
-                (series.cat.codes.to_numpy(int), series.cat.categories) if is_declared else series.factorize()
-            )
-        except (TypeError, NotImplementedError):  # lists and the like cannot be hashed
-            codes, values = series.map(str, na_action="ignore").factorize()
+        if isinstance(series.dtype, pd.CategoricalDtype):
+            codes, values = series.cat.codes.to_numpy(int), series.cat.categories
+        else:
+            try:
+                codes, values = series.factorize()
+            except (TypeError, NotImplementedError):  # lists and the like cannot be hashed
+                codes, values = series.map(str, na_action="ignore").factorize()
         return Text([*map(self.spelling.write, values.tolist()), ""], np.where(codes < 0, len(values), codes))
 
 

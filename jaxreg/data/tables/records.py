@@ -13,7 +13,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from jaxreg.data.reading import ReadOptions
-from jaxreg.data.tables.text import SKIPPED
+from jaxreg.data.tables.text import Chunk
 from jaxreg.errors import InputError, option
 
 SPACES = " "  # as a separator, any run of spaces and tabs
@@ -31,34 +31,36 @@ class Dialect:
         self._written, self.sep = sep, sep if sep.isascii() else _STAND_IN
         edge = re.escape(self.sep + ("\t" if sep == SPACES else sep)) + "\n"
         pad = {SPACES: "", "\t": " *+"}.get(sep, "[ \t]*+")
-        inside = '(?:[^"]++|"")*+'
+        inside = '[^"]*+(?:""[^"]*+)*+'
         # A quote opens a cell only at its start. Elsewhere, as in 5" nail, it is a letter.
         quoted, letter = f'"(?<![^{edge}]"){inside}"(?![^{edge}])', f'(?<=[^{edge}])"'
         self._quoted = re.compile(quoted)
         self._padded = re.compile(rf'(?<![^{edge}]){pad}("{inside}(?:"|\Z)){pad}(?![^{edge}])')
-        self._bad_quote = re.compile(f'(?:[^"]++|{quoted}|{letter})*+"')
+        self._bad_quote = re.compile(f'[^"]*+(?:(?:{quoted}|{letter})[^"]*+)*+"')
         self._record = re.compile(f'((?:[^"\n]++|{quoted}|")*+)\n')
-        self.filler = f'{self.sep}{SKIPPED} \t"'  # all that an empty row holds
+        self.filler = f'{self.sep} \t"'  # all that an empty row holds
         self._empty = re.compile(f"\n[{re.escape(self.filler)}]*+\n")
 
-    def whole_records(self, text: str) -> tuple[str, str]:
-        """The records before any quote that is still open or is stray, and the text that is left."""
+    def whole_records(self, chunk: Chunk) -> tuple[Chunk, Chunk]:
+        """The records before any quote that is still open or is stray, and the lines that are left."""
+        text = chunk.text
         is_padded = '"' in text and " " in text and re.search('"(?: |(?<= "))', text)
         if is_padded or self.sep in (SPACES, _STAND_IN):
             pieces = self._padded.split(text) if '"' in text else [text]  # every other one is quoted
             pieces[::2] = map(self._with_plain_separators, pieces[::2])
             text = "".join(pieces).removeprefix(" ")
-        end = len(text)
+        end = len(text.rstrip("\n"))  # Empty lines are left too: at the end of a file they are no rows.
+        end += end > 0
         while '"' in text and (bad := self._bad_quote.match(text, 0, end)):
             end = text.rfind("\n", 0, bad.end()) + 1
-        return text[:end], text[end:]
+        return chunk._replace(text=text).cut(end)
 
-    def records(self, text: str, line: int) -> Iterator[tuple[int, str]]:
-        """Each record with its line, but for those that are passed over."""
+    def records(self, chunk: Chunk) -> Iterator[tuple[int, str]]:
+        """Each record, with the line on which it begins."""
+        text, lines, at = chunk.text, chunk.lines.tolist(), 0
         for record in self._record.findall(text) if '"' in text else text.split("\n")[:-1]:
-            if record != SKIPPED:
-                yield line, record
-            line += 1 + record.count("\n")
+            yield lines[at], record
+            at += 1 + record.count("\n")
 
     def width(self, record: str) -> int:
         return 1 + (self._quoted.sub("", record) if '"' in record else record).count(self.sep)
@@ -66,31 +68,27 @@ class Dialect:
     def has_empty_row(self, text: str) -> bool:
         return bool(self._empty.search("\n" + text))
 
-    def rows(self, text: str, line: int) -> list[Row]:
-        """The rows that are not empty, whatever their widths."""
-        by_width: dict[int, dict[int, str]] = defaultdict(dict)
-        for at, record in self.records(text, line):
-            if record.strip(self.filler):
-                by_width[self.width(record)][at] = record
-        found = []
+    def rows(self, chunk: Chunk, part: slice = slice(None)) -> list[Row]:
+        """The rows that are not empty, or a part of them, whatever their widths."""
+        by_width, found = defaultdict(list), []
+        for line, text in [each for each in self.records(chunk) if each[1].strip(self.filler)][part]:
+            by_width[self.width(text)].append((line, text))
         for width, records in by_width.items():
-            columns = self.parse(
-                "\n".join([*records.values(), ""]), width, dict.fromkeys(range(width), pa.string())
-            )
-            rows = zip(records, *(column.to_pylist() for column in columns), strict=True)
-            found += [Row(at, cells, records[at][0] == '"') for at, *cells in rows]
+            lines, texts = zip(*records, strict=True)
+            columns = self.parse("\n".join([*texts, ""]), width, dict.fromkeys(range(width), pa.string()))
+            rows = zip(lines, texts, *(column.to_pylist() for column in columns), strict=True)
+            found += [Row(line, cells, text[0] == '"') for line, text, *cells in rows]
         return sorted(found)
 
     def parse(
         self, text: str, width: int, types: Mapping[int, pa.DataType], **marks: object
     ) -> list[pa.Array]:
         """The columns in `types`. A row of another width, or a cell of another type, is ArrowInvalid."""
-        data, wanted = text.encode(), {str(place): kind for place, kind in types.items()}
+        data, names = text.encode(), list(map(str, range(width)))
+        wanted = {names[place]: kind for place, kind in types.items()}
         table = csv.read_csv(
             pa.BufferReader(data),
-            csv.ReadOptions(
-                column_names=list(map(str, range(width))), use_threads=False, block_size=len(data)
-            ),
+            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
             csv.ParseOptions(delimiter=self.sep, newlines_in_values=True, ignore_empty_lines=False),
             csv.ConvertOptions(include_columns=list(wanted), column_types=wanted, check_utf8=False, **marks),
         )

@@ -32,10 +32,10 @@ class Column:
 
 
 class Block(NamedTuple):
-    columns: list[Cells]
+    columns: dict[int, Cells]  # by place
     rows: int
     done: float  # the fraction of the source read so far
-    lines: Sequence[int] = ()  # where each row is in its file, if that has lines
+    lines: np.ndarray | None = None  # where each row is in its file, if that has lines
     empty: Sequence[int] = ()  # the rows that are nothing but separators
 
 
@@ -51,13 +51,13 @@ class Source:
         prefix = "column " if named else "x"
         self.names = _tell_apart([tidy(name) or f"{prefix}{place + 1}" for place, name in enumerate(header)])
         self.nameless = {j for j, name in enumerate(header) if named and PLACEHOLDER.fullmatch(name.strip())}
-        self._exact = {name: place for place, name in enumerate(self.names)}
+        self.places = {name: place for place, name in enumerate(self.names)}
         counts = Counter(name.casefold() for name in self.names)
         self._loose = {n.casefold(): j for j, n in enumerate(self.names) if counts[n.casefold()] == 1}
 
     def find(self, name: str) -> int | None:
         """The position of the column with that name, else of the only one that differs just in case."""
-        return self._exact.get(tidy(name), self._loose.get(tidy(name).casefold()))
+        return self.places.get(tidy(name), self._loose.get(tidy(name).casefold()))
 
     def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Block]:
         """The columns at `places`, about `rows` at a time. Those in `numbers` may come already parsed."""
@@ -71,13 +71,14 @@ class Source:
         """Each group of columns as a float64 matrix, if that takes no copy."""
         return None
 
-    def head(self, places: Sequence[int]) -> list[Cells]:
+    def head(self, places: Sequence[int]) -> dict[int, Cells]:
         """Enough of the first rows to judge by; fewer of them when they are wide."""
         blocks = self.blocks(places, min(500, 20 + 5000 // len(self.names)), set(places))
-        return next((block.columns for block in blocks), [np.empty(0)] * len(places))
+        return next((block.columns for block in blocks), dict.fromkeys(places, np.empty(0)))
 
     def texts(self, place: int) -> Iterator[Text]:
-        return (self.spelling.text(block.columns[0]) for block in self.blocks([place], rows_per_block(0, 1)))
+        blocks = self.blocks([place], rows_per_block(0, 1))
+        return (self.spelling.text(block.columns[place]) for block in blocks)
 
 
 def refuse_line_options(label: str, options: ReadOptions) -> None:

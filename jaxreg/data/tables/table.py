@@ -19,8 +19,10 @@ Matrices = tuple[np.ndarray, ...]
 class Table:
     """Named columns that can be read, any number of times, as batches of floats."""
 
-    def __init__(self, sources: Sequence[Source], share: Sequence[Source], paths: tuple[Path, ...]) -> None:
-        self._sources, self._share, self._first = sources, share, sources[0]
+    def __init__(
+        self, sources: list[Source], share: tuple[int, int] = (0, 1), paths: Sequence[Path] = ()
+    ) -> None:
+        self._sources, self._share, self._first = sources, sources[share[0] :: share[1]], sources[0]
         self.paths, self.named = paths, self._first.named
         self.names: tuple[str, ...] = ()
         for source in sources:
@@ -56,8 +58,10 @@ class Table:
         first, places = self._first, self._locate(names)[self._first]
         verdicts: dict[str, Column | str | None] = {}
         declared: dict[str, Sequence[str]] = {}
-        for place, head in zip(places, first.head(places) if places else (), strict=True):
-            name, is_index = first.names[place], not asked and kinds.is_row_index(head, first, place)
+        heads = first.head(places) if places else {}
+        for place in places:
+            name, head = first.names[place], heads[place]
+            is_index = not asked and kinds.is_row_index(head, first, place)
             verdicts[name] = "an unnamed row index" if is_index else kinds.evident_kind(head, first, place)
             if place in first.categorical:
                 declared[name] = first.spelling.text(head).values if first.categorical[place] else ()
@@ -131,8 +135,8 @@ class Table:
         found: dict[str, Counter[str]] = {name: Counter() for name in names}
         for source, places in self._locate(names).items() if names else ():
             for block in source.blocks(places, rows_per_block(0, len(places))):
-                for counts, cells, place in zip(found.values(), block.columns, places, strict=True):
-                    counts.update(kinds.tally(cells, source, place))
+                for name, place in zip(names, places, strict=True):
+                    found[name].update(kinds.tally(block.columns[place], source, place))
                 # Starting again is quicker than reading on through identifiers.
                 if len(unsettled := [name for name in names if len(found[name]) <= limit]) < len(names):
                     return found | self._survey(unsettled, limit)

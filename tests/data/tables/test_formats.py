@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_array_equal
 
-from jaxreg.data.tables import Column, ReadOptions, open_table
+from jaxreg.data.tables import Column, ReadOptions, files, open_table
 
 
 def test_float_frame_is_not_copied():
@@ -100,6 +100,12 @@ def test_sheets(tmp_path, write, load, refusal):
     assert "workbook" in refusal(write(path.read_bytes()[:500]))
 
 
+def test_a_sheet_keeps_its_letters_and_row_numbers(tmp_path, load, refusal):
+    pd.DataFrame({"k": ["é\nè"] * 3, "x": [1, 2, "oops"]}).to_excel(path := tmp_path / "t.xlsx", index=False)
+    assert load(path, ["k"], encoding="cp1252").columns[0].levels == ("é\nè",)
+    assert "row 3 (line 4)" in refusal(path)
+
+
 @pytest.mark.usefixtures("chunks")
 def test_glob_matches_by_name_and_is_shared_out(tmp_path, write, load, refusal):
     write("x,k\n1.5,b\n2,b\n", "part1")
@@ -129,7 +135,9 @@ def test_paths_that_lead_nowhere(tmp_path, refusal):
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
-def test_pipe(tmp_path, load):
+@pytest.mark.parametrize("held_bytes", [1, 1000], ids=["on disk", "in memory"])
+def test_pipe(held_bytes, tmp_path, load, monkeypatch):
+    monkeypatch.setattr(files, "HELD_BYTES", held_bytes)
     os.mkfifo(tmp_path / "pipe")
     threading.Thread(target=(tmp_path / "pipe").write_text, args=["k,y\na,1\nb,2\n"], daemon=True).start()
     assert_array_equal(load(tmp_path / "pipe").values, [[0, 1], [1, 2]])

@@ -113,3 +113,15 @@ def test_lines_are_counted_through_cells_of_several_lines(write, refusal):
 
 def test_spaces_in_place_of_tabs(write, load):
     assert_array_equal(load(write("x\ty\n" + "1\t2\n" * ROWS + "3  4\n")).values[-1], [3, 4])
+
+
+def test_trailing_separators_that_come_and_go(write, load, refusal):
+    early = "x,y,\n" + "1,2,\n" * ROWS
+    assert_array_equal(load(write(early + "3,\n4,5\n6,,\n")).values[-3:], [[3, np.nan], [4, 5], [6, np.nan]])
+    assert f"line {ROWS + 2}: 4 fields" in refusal(write(early + "3,4,5,\n"))
+    assert load(write("x,k,\n" + '1,"a,\nb",\n' * 3)).columns[1].levels == ("a,\nb",)
+
+
+def test_lines_keep_their_numbers_below_skipped_ones(write, refusal):
+    path = write(EARLY + "a,oops,,1\n")
+    assert f"row 4 (line {ROWS + 2})" in refusal(path, ["y", "x"], skip_lines=f"5-{ROWS + 1}")
