@@ -74,7 +74,7 @@ class Parquet(Columnar):
 
 
 class Stream(Columnar):
-    """A table in memory is read where it lies. A reader or a query is run once, into a temporary file."""
+    """A table in memory is read where it lies. A reader or a query is run once, into a copy."""
 
     file: File | None = None
 
