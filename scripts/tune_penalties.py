@@ -10,7 +10,7 @@ import optax
 
 from jaxreg import core
 
-ROWS, FEATURES, USEFUL, FOLDS, RESAMPLES = 150, 40, 5, 5, 1000
+ROWS, FEATURES, USEFUL, FOLDS, RESAMPLES = 100, 40, 5, 5, 1000
 TRUTH = np.append([2.0, -1.5, 1.0, -1.0, 0.8], np.zeros(FEATURES - USEFUL))
 
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import subprocess
 
 import matplotlib.pyplot as plt
 import pytest
@@ -14,24 +15,52 @@ from tests.oracles import ROOT, allow_warnings, run_python
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def blocks(page, language):
-    return re.findall(
-        rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL
-    )
+RELEASE = "6d4d749"
+RELEASED_PAGES = [
+    "README.md",
+    *(
+        f"docs/{name}.md"
+        for name in ("gradient-checks", "plots", "reference", "saved-models", "sweeps", "tutorial")
+    ),
+]
+
+
+def blocks(text, language):
+    return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
+
+
+@pytest.fixture
+def run_examples(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+
+    def run(text):
+        exec(compile(blocks(text, "python"), "manual.py", "exec"), {"__name__": "manual"})
+        plt.close("all")
+        for command in re.findall(r"^jaxreg (.*)", blocks(text, "sh"), re.MULTILINE):
+            result = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
+            assert result.exit_code == 0, result.output
+
+    return run
 
 
 @allow_warnings
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
+    "page", [page for page in PAGES if blocks(page.read_text("utf-8"), "python")], ids=lambda page: page.name
 )
-def test_examples(page, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "data", tmp_path / "data")
-    monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {"__name__": "manual"})
-    plt.close("all")
-    for command in re.findall(r"^jaxreg (.*)", "\n".join(blocks(page, "sh")), re.MULTILINE):
-        result = CliRunner().invoke(app, shlex.split(command), catch_exceptions=False)
-        assert result.exit_code == 0, result.output
+def test_examples(page, run_examples):
+    run_examples(page.read_text("utf-8"))
+
+
+@allow_warnings
+@pytest.mark.parametrize("page", RELEASED_PAGES)
+def test_the_examples_of_the_released_manual(page, run_examples):
+    if not shutil.which("git"):
+        pytest.skip("the released manual is in git's history")
+    shown = subprocess.run(["git", "-C", ROOT, "show", f"{RELEASE}:{page}"], capture_output=True)
+    if shown.returncode:
+        pytest.skip("this copy lacks the history of the release")
+    run_examples(shown.stdout.decode())
 
 
 def test_links_lead_somewhere():

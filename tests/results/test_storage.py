@@ -49,6 +49,18 @@ def test_version_1_opens():
     assert (fit.feature_names, fit.rows) == (["size", "size^2", "sqrt(size)", "city=Oslo"], 12)
 
 
+def test_other_kinds_of_version_1_open():
+    odds = jaxreg.load(Path(__file__).with_name("version-1-logistic.json"))
+    assert_allclose(odds.predict([0, 1]), np.log([1 / 3, 3]), rtol=1e-7)  # One in four is a 1, then three.
+    assert_allclose(odds.predict([0, 1], response=True), [0.25, 0.75], rtol=1e-7)
+    curve = jaxreg.load(
+        Path(__file__).with_name("version-1-model.json"),
+        model=lambda p, X: p["height"] * jnp.exp(-p["rate"] * X[:, 0]),
+    )
+    assert_allclose(curve.predict([0, 2]), [3, 3 / np.e], rtol=1e-9)
+    assert curve.score([0, 2], [3, 3 / np.e]) == pytest.approx(1)
+
+
 class Curve(NamedTuple):
     height: float
     rate: float

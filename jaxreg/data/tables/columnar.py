@@ -15,7 +15,7 @@ from jaxreg.data.reading import ReadOptions
 from jaxreg.data.tables.arrow import STRINGS, from_arrow
 from jaxreg.data.tables.cells import Text
 from jaxreg.data.tables.files import File, readable
-from jaxreg.data.tables.source import Block, Source, refuse_line_options
+from jaxreg.data.tables.source import Excerpt, Source, refuse_line_options
 from jaxreg.errors import InputError
 
 
@@ -42,14 +42,14 @@ class Columnar(Source):
         """Batches of at most `rows`. With `ending`, any but the last may be left out."""
         raise NotImplementedError
 
-    def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Excerpt]:
         stored, done = {j: self.schema.field(j).name for j in places if j not in self.appended}, 0
         with readable(self.label):
             for batch in self.batches(list(stored.values()), rows):
                 cells = {j: from_arrow(batch[name], self.spelling) for j, name in stored.items()}
                 cells |= {j: Text([value], np.zeros(len(batch), int)) for j, value in self.appended.items()}
                 done += len(batch)
-                yield Block(cells, len(batch), done / max(self.rows, 1))
+                yield Excerpt(cells, len(batch), done / max(self.rows, 1))
 
     def last_row(self) -> tuple[int, Mapping[int, object]]:
         texts = (j for j, kind in enumerate(self.schema.types) if j in self.categorical or kind in STRINGS)

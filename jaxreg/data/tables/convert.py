@@ -9,7 +9,7 @@ import numpy as np
 from jaxreg.data.tables import dates
 from jaxreg.data.tables.cells import BOOLEANS, Text, tidy
 from jaxreg.data.tables.kinds import tally
-from jaxreg.data.tables.source import Block, Column, Source, rows_per_block
+from jaxreg.data.tables.source import Excerpt, Column, Source, rows_per_block
 from jaxreg.errors import InputError, listing, option
 
 
@@ -35,7 +35,7 @@ class Converter:
         self.source, self.spelling, self.place, self.column = source, source.spelling, place, column
         self.levels = {level: float(index) for index, level in enumerate(column.levels)}
 
-    def __call__(self, block: Block, rows_before: int) -> np.ndarray:
+    def __call__(self, block: Excerpt, rows_before: int) -> np.ndarray:
         if not isinstance(cells := block.columns[self.place], Text):
             if self.column.is_plain and cells.dtype.kind == "f":
                 return self.spelling.masked(cells)

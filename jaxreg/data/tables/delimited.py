@@ -17,7 +17,7 @@ from jaxreg.data.tables.files import File
 from jaxreg.data.tables.header import extent, find_header, typical
 from jaxreg.data.tables.marks import FRACTION, find_decimal, find_separator
 from jaxreg.data.tables.records import Dialect, Row, ragged
-from jaxreg.data.tables.source import Block, Source
+from jaxreg.data.tables.source import Excerpt, Source
 from jaxreg.data.tables.text import Chunk, decoded
 from jaxreg.errors import InputError, option
 
@@ -54,10 +54,10 @@ class Delimited(Source):
         is_plain = self.spelling.is_plain
         self._as_text = {j for row in data[:3] for j, cell in enumerate(row) if not is_plain(cell)}
 
-    def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Excerpt]:
         types = {j: pa.float64() if j in numbers and j not in self._as_text else TEXT for j in places}
         most = CHUNK_CHARS + 2000 * len(self.names)  # Each column of a chunk has a fixed cost.
-        parsing: deque[Future[list[Block]]] = deque()
+        parsing: deque[Future[list[Excerpt]]] = deque()
         last = Chunk()
         with ThreadPoolExecutor(THREADS) as pool:
             for chunk in self._chunks(min(rows * self._row_chars, most)):
@@ -112,7 +112,7 @@ class Delimited(Source):
             advice = f"check {option('sep')}, or {self.options.how_to_skip(rest.lines[0])}"
             raise InputError(f"{self.label}, line {rest.lines[0]}: a quote is unclosed or stray; {advice}")
 
-    def _parse(self, chunk: Chunk, types: Mapping[int, pa.DataType]) -> list[Block]:
+    def _parse(self, chunk: Chunk, types: Mapping[int, pa.DataType]) -> list[Excerpt]:
         """The chunk's block, if it has a row."""
         with suppress(pa.ArrowInvalid):  # Most chunks can be parsed as they are, with a row to each line.
             block = self._block(chunk._replace(text=chunk.text.replace(self._row_end, "\n")), types)
@@ -129,12 +129,12 @@ class Delimited(Source):
         empty = [row for row, record in enumerate(records.values()) if not record.strip(self.dialect.filler)]
         return [block._replace(empty=empty)]
 
-    def _block(self, chunk: Chunk, types: Mapping[int, pa.DataType]) -> Block:
+    def _block(self, chunk: Chunk, types: Mapping[int, pa.DataType]) -> Excerpt:
         missing = [pad + word for word in self.spelling.missing for pad in ("", " ")]
         spelling = {"decimal_point": self.spelling.decimal, "null_values": missing}
         arrays = self.dialect.parse(chunk.text, len(self.names), types, **spelling)
         columns = {j: from_arrow(array, self.spelling) for j, array in zip(types, arrays, strict=True)}
-        return Block(columns, len(arrays[0]), chunk.done, chunk.lines)
+        return Excerpt(columns, len(arrays[0]), chunk.done, chunk.lines)
 
     def _evened(self, chunk: Chunk) -> Iterator[tuple[int, str]]:
         """The records at the table's width, which spare separators at the end of a row do not alter."""

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jaxreg.data.reading import ReadOptions
 from jaxreg.data.tables.cells import Cells, Text
-from jaxreg.data.tables.source import Block, Source, refuse_line_options
+from jaxreg.data.tables.source import Excerpt, Source, refuse_line_options
 from jaxreg.errors import InputError, option
 
 
@@ -25,7 +25,7 @@ class Frame(Source):
         if header is not labels:  # A default label such as 0 finds its column too.
             self.places |= {str(int(label)): place for place, label in enumerate(labels)}
 
-    def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Excerpt]:
         numeric = [j for j in places if self.dtypes[j].kind in "fiub"]
         for start in range(0, len(self.frame), rows):
             part = self.frame.iloc[start : start + rows]
@@ -33,7 +33,7 @@ class Frame(Source):
             matrix = part.iloc[:, _as_slice(numeric)].astype(np.float64).to_numpy()
             cells = dict(zip(numeric, matrix.T, strict=True))
             cells |= {j: self._other(part.iloc[:, j]) for j in places if j not in cells}
-            yield Block(cells, len(part), (start + len(part)) / len(self.frame))
+            yield Excerpt(cells, len(part), (start + len(part)) / len(self.frame))
 
     def last_row(self) -> tuple[int, Mapping[int, object]]:
         cells = {j: self.frame.iat[-1, j] for j, kind in enumerate(self.dtypes) if kind.kind in "OU"}

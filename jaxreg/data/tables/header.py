@@ -14,14 +14,14 @@ YEAR = re.compile(r"(19|20)\d\d")
 COMMENT = re.compile("#( |#|$)")
 
 
-class Shape:
+class Body:
     """What the rows of data are like, and so what any other row is."""
 
     def __init__(self, rows: list[list[str]], options: ReadOptions) -> None:
-        self.body, self.missing = typical(rows), {*MISSING, *options.na_values}
-        self.fields, self.filled = len(self.body[0]), max(map(extent, self.body))
+        self.rows, self.missing = typical(rows), {*MISSING, *options.na_values}
+        self.fields, self.filled = len(self.rows[0]), max(map(extent, self.rows))
         # A header shows as words above these columns, which hold numbers or dates.
-        self.measured = [j for j in range(self.filled) if self._has_values([row[j] for row in self.body])]
+        self.measured = [j for j in range(self.filled) if self._has_values([row[j] for row in self.rows])]
 
     def _has_values(self, cells: list[str]) -> bool:
         return sum(1 if is_value(cell) else -self.is_word(cell) for cell in cells) > 0
@@ -47,37 +47,37 @@ class Shape:
 
 def find_header(label: str, top: list[Row], options: ReadOptions) -> tuple[list[str], int]:
     """The column names (none if there is no header), and the index of the first row of data."""
-    shape = Shape([row.cells for row in top], options)
+    body = Body([row.cells for row in top], options)
     # NumPy writes a header as "# x y".
-    rows = [cells[1:] if cells[0] == "#" and len(cells) > shape.fields else cells for _, cells, _ in top]
+    rows = [cells[1:] if cells[0] == "#" and len(cells) > body.fields else cells for _, cells, _ in top]
 
     def likeness(at: int) -> tuple[bool, bool, int]:
-        is_plain = shape.words(rows[at]) > 0 and not COMMENT.match(top[at].cells[0])
-        return is_plain, shape.fits(rows[at]), sum(map(shape.is_word, rows[at]))
+        is_plain = body.words(rows[at]) > 0 and not COMMENT.match(top[at].cells[0])
+        return is_plain, body.fits(rows[at]), sum(map(body.is_word, rows[at]))
 
-    titles = (shape.is_title(row) and not (options.header and shape.fits(row)) for row in rows)
+    titles = (body.is_title(row) and not (options.header and body.fits(row)) for row in rows)
     start = next((at for at, is_title in enumerate(titles) if not is_title), 0)
     if options.header is False:
         return [], start
-    data = next((at for at, row in enumerate(rows) if shape.is_data(row)), min(len(rows), start + 20))
+    data = next((at for at, row in enumerate(rows) if body.is_data(row)), min(len(rows), start + 20))
     place = max(range(start, data), default=start, key=likeness)
     line, names, below = top[place].line, rows[place], top[place + 1 :]
     names = [re.sub(r"^# +(?=\S)", "", names[0]), *names[1:]]
-    if not shape.fits(names):
+    if not body.fits(names):
         if not any(map(is_value, names)):
             if options.names:
                 return list(options.names), place + 1
-            if len(names) == shape.fields - 1 and _has_row_names(below):
+            if len(names) == body.fields - 1 and _has_row_names(below):
                 return ["", *names], place + 1  # R gives its column of row names no name
-        raise ragged(label, line, len(names), shape.fields, options)
+        raise ragged(label, line, len(names), body.fields, options)
 
-    words, values = shape.words(names), {j: names[j].strip() for j in shape.measured if is_value(names[j])}
-    are_labels = _are_labels(values, [row.cells for row in below if shape.fits(row.cells)], shape)
+    words, values = body.words(names), {j: names[j].strip() for j in body.measured if is_value(names[j])}
+    are_labels = _are_labels(values, [row.cells for row in below if body.fits(row.cells)], body)
     if (
         options.header
         or words > len(values)
         or (words and are_labels)
-        or not (shape.measured or options.names)
+        or not (body.measured or options.names)
     ):
         return names, place + 1
     if words or place > start or (are_labels and not options.names):
@@ -85,8 +85,8 @@ def find_header(label: str, top: list[Row], options: ReadOptions) -> tuple[list[
         raise InputError(f"{label}, line {line}: {listing(names, 6)} could be names or data; {advice}")
     if (
         start == 1
-        and shape.fields == 2
-        and all(cell.strip("-").isdigit() for row in shape.body for cell in row)
+        and body.fields == 2
+        and all(cell.strip("-").isdigit() for row in body.rows for cell in row)
     ):
         advice = f"pass {option('header', False)} for a title, or {option('sep', ';')} if 1,5 is one number"
         raise InputError(f"{label}: {rows[0][0]!r} stands above two columns; {advice}")
@@ -120,13 +120,13 @@ def _has_row_names(rows: list[Row]) -> bool:
     return counts or (are_text and len(set(labels)) == len(labels))
 
 
-def _are_labels(first: dict[int, str], below: list[list[str]], shape: Shape) -> bool:
+def _are_labels(first: dict[int, str], below: list[list[str]], body: Body) -> bool:
     """Whether the first row's numbers are of another sort than those below: 0, 1, 2, …, years, or far off."""
     labels, cells = list(first.values()), (row[j].strip() for row in below[:10] for j in first)
     if len(labels) < 2 or not below:
         return False
     if labels == [str(number) for number in range(len(labels))]:
-        return len(labels) < len(shape.measured) or not any(map(str.isdigit, cells))
+        return len(labels) < len(body.measured) or not any(map(str.isdigit, cells))
     if labels == sorted(set(labels)) and all(map(YEAR.fullmatch, labels)):
         return not any(map(YEAR.fullmatch, cells))
     numbers = [_numbers([first[j], *(row[j].strip() for row in below[:50])]) for j in first]

@@ -31,7 +31,7 @@ class Column:
         return self.kind == "number" and not self.unit
 
 
-class Block(NamedTuple):
+class Excerpt(NamedTuple):
     columns: dict[int, Cells]  # by place
     rows: int
     done: float  # the fraction of the source read so far
@@ -59,7 +59,7 @@ class Source:
         """The position of the column with that name, else of the only one that differs just in case."""
         return self.places.get(tidy(name), self._loose.get(tidy(name).casefold()))
 
-    def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Block]:
+    def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Excerpt]:
         """The columns at `places`, about `rows` at a time. Those in `numbers` may come already parsed."""
         raise NotImplementedError
 
