@@ -33,6 +33,7 @@ def validation_cost(log_l2, X, y):
     return jax.vmap(of_fold)(jax.nn.one_hot(jnp.arange(ROWS) % FOLDS, FOLDS).T).mean()
 
 
+@jax.jit
 def tuned(start, X, y):
     log_l2, _ = core.descend(lambda at: validation_cost(at, X, y), optax.adam(0.1), start, steps=40)
     return jnp.exp(log_l2)

@@ -20,7 +20,7 @@ RELEASED_PAGES = [
     "README.md",
     *(
         f"docs/{name}.md"
-        for name in ("gradient-checks", "plots", "reference", "saved-models", "sweeps", "tutorial")
+        for name in ("files", "gradient-checks", "plots", "reference", "saved-models", "sweeps", "tutorial")
     ),
 ]
 

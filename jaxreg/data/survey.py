@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxreg.core.summary import Summary
 from jaxreg.data.blocks import counted_rows, take
-from jaxreg.data.dataset import Batch, Dataset
+from jaxreg.data.dataset import Batch, Dataset, Schema
 from jaxreg.data.design import Design, Features
 from jaxreg.data.folds import Folds
 from jaxreg.data.parts import Part, merge_parts, summarise_part
@@ -56,11 +56,8 @@ def with_common_levels(dataset: Dataset, hosts: Hosts) -> Dataset:
     """Every process must have the same columns, and knows the levels that the others have met."""
     if hosts.count == 1:
         return dataset
-    everywhere = hosts.gather(
-        lambda: [
-            (each.name, f"{each.kind} {each.unit}".strip(), each.levels) for each in dataset.schema.columns
-        ]
-    )
+    own = [(each.name, f"{each.kind} {each.unit}".strip(), each.levels) for each in dataset.schema.columns]
+    everywhere = hosts.gather(lambda: own)
     headings = [[f"{name} ({kind})" for name, kind, _ in columns] for columns in everywhere]
     for index, heading in enumerate(headings):
         if heading != headings[0]:
@@ -83,43 +80,53 @@ def take_survey(
         raise InputError("X has no column to use as a feature: each text column holds a single value")
     tally, stream = Tally(len(schema.columns)), dataset.batches(runtime.progress("Reading"))
     batches, picks = hosts.each(lambda: _from_first_counted_row(stream, tally))
-    origins = hosts.gather(lambda: features.origin_of(picks.X, picks.y) if intercept and picks else None)
-    design = Design(
-        features, next((each for each in origins if each is not None), np.zeros(len(features.factors) + 2))
+    design = Design(features, _common_origin(features, picks if intercept else None, hosts))
+    parts = _merged(
+        hosts.each(lambda: _summarise_stream(design, batches, folds, tally, wants_extremes)), hosts
     )
 
-    shares = hosts.gather(lambda: _summarise_stream(design, batches, folds, tally, wants_extremes))
-    parts = [
-        merge_parts([_as_part(*each) for each in part]) for part in zip(*filter(None, shares), strict=True)
-    ]
+    dropped, missing_in = sum(hosts.gather(lambda: tally.dropped)), _missing_by_column(tally, schema, hosts)
+    _require_rows(parts, folds, dropped, missing_in, is_weighted=dataset.weight is not None)
     sample = tally.sample()
-    dropped, by_column, targets = zip(
-        *hosts.gather(lambda: (tally.dropped, tally.by_column, sample[1])), strict=True
+    targets = np.concatenate(hosts.gather(lambda: sample[1]))
+    return Survey(
+        design,
+        folds,
+        parts,
+        is_clean=tally.is_clean,
+        rows_dropped=dropped,
+        dropped_rows=tally.listed,
+        missing_in=list(missing_in),
+        columns_dropped=dataset.left_out,
+        sample=sample,
+        targets=targets if len(targets) else np.array([parts[0].summary.mean_Y + design.origin[-1]]),
+        sources=tuple(path.absolute() for path in dataset.table.paths),
     )
+
+
+def _common_origin(features: Features, picks: Batch | None, hosts: Hosts) -> Vector:
+    """That of the first process that has rows to centre on; or 0."""
+    origins = hosts.gather(lambda: None if picks is None else features.origin_of(picks.X, picks.y))
+    return next((origin for origin in origins if origin is not None), np.zeros(len(features.factors) + 2))
+
+
+def _merged(own: list[Part], hosts: Hosts) -> list[Part]:
+    """Each part, over the processes that have rows."""
+    shares = [[_as_part(*part) for part in share] for share in hosts.gather(lambda: own) if share]
+    return [merge_parts(versions) for versions in zip(*shares, strict=True)]
+
+
+def _missing_by_column(tally: Tally, schema: Schema, hosts: Hosts) -> dict[str, int]:
+    """The most first."""
     names = [
         *(column.name for column in schema.columns),
         schema.target,
         schema.weight or option("sample_weight"),
     ]
-    missing = np.sum(by_column, axis=0)
-    missing_in = {names[at]: int(missing[at]) for at in np.argsort(-missing, kind="stable") if missing[at]}
-    _require_rows(parts, folds, sum(dropped), missing_in, is_weighted=dataset.weight is not None)
-
-    some_y = np.concatenate(targets)
-    own = shares[hosts.index]
-    return Survey(
-        design,
-        folds,
-        parts,
-        is_clean=sum(own[part][1] for part in folds.whole if own) == tally.rows,
-        rows_dropped=sum(dropped),
-        dropped_rows=tally.listed,
-        missing_in=list(missing_in),
-        columns_dropped=dataset.left_out,
-        sample=sample,
-        targets=some_y if len(some_y) else np.array([parts[0].summary.mean_Y + design.origin[-1]]),
-        sources=tuple(path.absolute() for path in dataset.table.paths),
-    )
+    counts = np.sum(hosts.gather(lambda: tally.by_column), axis=0)
+    return {
+        names[at]: int(counts[at]) for at in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    }
 
 
 def _from_first_counted_row(stream: Iterator[Batch], tally: Tally) -> tuple[Iterator[Batch], Batch | None]:

@@ -18,7 +18,7 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 50_000
 
 class Tally:
     def __init__(self, columns: int) -> None:
-        self.rows = self.dropped = 0
+        self.is_clean, self.dropped = True, 0
         self.listed: list[int] = []
         self.by_column = np.zeros(columns + 2, int)
         self._room = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // columns), 20)
@@ -26,8 +26,8 @@ class Tally:
         self._sample = np.empty((0, columns + 2))  # position, y and X
 
     def add(self, batch: Batch, counted_rows: int) -> None:
-        self.rows += len(batch.X)
         if counted_rows < len(batch.X):
+            self.is_clean = False
             self._count_missing(batch)
         while batch.start + len(batch.X) > self._room * self._stride:
             self._stride *= 2

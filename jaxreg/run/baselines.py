@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -33,6 +34,10 @@ class Optimum(NamedTuple):
     cause: str = ""
 
 
+def column_of(optima: Sequence[Optimum], field: str) -> np.ndarray:
+    return np.array([getattr(optimum, field) for optimum in optima])
+
+
 def find_optimum(task: Task, objective: InPasses) -> Optimum:
     unknown = np.full(len(task.shift) + 1, np.nan)
     if not isinstance(objective, Linear) or not objective.shape.is_convex:
@@ -52,17 +57,16 @@ def find_optimum(task: Task, objective: InPasses) -> Optimum:
         float(cost),
         distance=1e-6 * objective.unit + rounding,
         tolerance=1e-10 * abs(float(cost))
-        + (objective.on_sample() or objective).evaluate(params).pull * rounding
+        + objective.briefly().evaluate(params).pull * rounding
         + nearly_nothing,
     )
 
 
-def baseline_of(optima: list[Optimum], landscape: Landscape) -> Baseline | None:
-    """For the compiled loop."""
-    coefficients, cost, distance, tolerance = (np.array(part) for part in list(zip(*optima, strict=True))[:4])
-    if np.isnan(cost).all():
+def baseline_of(optima: Sequence[Optimum], landscape: Landscape) -> Baseline | None:
+    """For the compiled loop. The distance from the optimum is a least squares cost centred on it."""
+    if np.isnan(cost := column_of(optima, "cost")).all():
         return None
-    target = landscape.singular * (landscape.basis.theta(coefficients) @ landscape.axes)
-    return Baseline(
-        quadratic_of(landscape._replace(target=target), 0.5 * distance**2), each(cost), each(tolerance)
-    )
+    theta = landscape.basis.theta(column_of(optima, "coefficients"))
+    centred_there = landscape._replace(target=landscape.singular * (theta @ landscape.axes))
+    distance = quadratic_of(centred_there, tolerance=0.5 * column_of(optima, "distance") ** 2)
+    return Baseline(distance, each(cost), each(column_of(optima, "tolerance")))

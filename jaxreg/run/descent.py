@@ -52,13 +52,12 @@ class Course:
     at_the_limit: Indices | None = None  # the status of a trial that runs out of steps, if not "max_steps"
 
     def take(self, trials: Indices) -> Course:
-        own = batch.rows((self.settings, self.curvature, self.at_the_limit), trials)
         return replace(
             self,
             objective=batch.take(self.objective, trials),
-            settings=own[0],
-            curvature=own[1],
-            at_the_limit=own[2],
+            settings=batch.rows(self.settings, trials),
+            curvature=self.curvature[trials],
+            at_the_limit=batch.rows(self.at_the_limit, trials),
         )
 
     def at_rates(self, rates: Vector) -> Course:
@@ -68,24 +67,26 @@ class Course:
 def descend(course: Course, stop: Stop, anneals: bool = False) -> Descended:
     if (optimizer := _optimizer(course)) is None:
         return _one_by_one(course, stop)
-    rate = course.settings.get("learning_rate", course.curvature * np.nan)
-    stable, is_unstable = rate * np.nan, None
-    if course.is_quadratic and _is_sgd(course, optimizer):
-        own_rate, stable = stable_rate(optimizer, course.curvature)
-        is_unstable = each(own_rate >= stable * (1 - 1e-12))
-        rate, stable = (
-            (rate, stable * rate / own_rate) if "learning_rate" in course.settings else (own_rate, stable)
-        )
+    is_theory_known = course.is_quadratic and _is_sgd(course, optimizer)
+    rate, stable = _rate_and_limit(course, optimizer, is_theory_known)
     solver = Descent(
         replace(optimizer, settings=each(course.settings)),
         *stop,
         curvature=each(course.curvature),
-        is_unstable=is_unstable,
+        is_unstable=each(rate >= stable * (1 - 1e-12)) if is_theory_known else None,
         at_the_limit=int(Status.MAX_STEPS) if course.at_the_limit is None else each(course.at_the_limit),
         anneals=anneals,
     )
     solution = drive(course.job, Runs(solver, course.objective, course.start), len(rate), stop.steps)
     return Descended(solution, rate, stable)
+
+
+def _rate_and_limit(course: Course, optimizer: Optimizer, is_theory_known: bool) -> tuple[Vector, Vector]:
+    """NaN where there is none. A factory may scale the rate that it is given, and both are in its terms."""
+    unknown = np.full_like(course.curvature, np.nan)
+    effective, limit = stable_rate(optimizer, course.curvature) if is_theory_known else (unknown, unknown)
+    rate = course.settings.get("learning_rate", effective)
+    return rate, limit * (rate / effective)
 
 
 def _optimizer(course: Course) -> Optimizer | None:
@@ -97,20 +98,15 @@ def _optimizer(course: Course) -> Optimizer | None:
 
 
 def _traced(course: Course) -> Optimizer | None:
-    given = (*course.fixed, *course.settings, "**")
-    if missing := [
-        name
-        for name, default in defaults_of(course.factory).items()
-        if default is EMPTY and name not in given
-    ]:
+    required = [name for name, default in defaults_of(course.factory).items() if default is EMPTY]
+    if missing := [name for name in required if name not in (*course.fixed, *course.settings, "**")]:
         raise InputError(
             f"{option('optimizer')} needs {listing(missing)}. Pass them as keywords, or pass it built"
         )
     with blaming("optimizer"):
         try:
-            return Optimizer(
-                recipe_of(course.factory, course.fixed, tuple(course.settings), course.start), course.settings
-            )
+            recipe = recipe_of(course.factory, course.fixed, tuple(course.settings), course.start)
+            return Optimizer(recipe, course.settings)
         except jax.errors.JAXTypeError:
             if not course.settings:
                 raise
@@ -124,23 +120,19 @@ def _one_by_one(course: Course, stop: Stop) -> Descended:
         single = course.take(np.array([trial]))
         numbers = {name: float(values[0]) for name, values in single.settings.items()}
         done.append(descend(replace(single, fixed={**course.fixed, **numbers}, settings={}), stop))
-    histories = [np.asarray(each.solution.history) for each in done]
-    longest = max(history.shape[1] for history in histories)
-    history = np.concatenate(
-        [np.pad(each, ((0, 0), (0, longest - each.shape[1])), constant_values=np.nan) for each in histories]
-    )
-    # The optimizers' states may differ in kind.
-    joined = batch.joined([_without_state(each) for each in done])
-    rate = course.settings.get("learning_rate", joined.learning_rate)
-    return Descended(
-        joined.solution._replace(history=history), rate, joined.stable_rate * rate / joined.learning_rate
-    )
+    records = max(np.asarray(each.solution.history).shape[1] for each in done)
+    solution, effective, limit = batch.joined([_comparable(each, records) for each in done])
+    rate = course.settings.get("learning_rate", effective)
+    return Descended(solution, rate, limit * (rate / effective))
 
 
-def _without_state(descended: Descended) -> Descended:
-    iterate = descended.solution.iterate
+def _comparable(descended: Descended, records: int) -> Descended:
+    """With a history of this length, and without the optimizer's state, which may differ in kind."""
+    iterate, status, steps, history = descended.solution
+    assert history is not None
     iterate = iterate._replace(memory=iterate.memory._replace(optimizer=None, trained=None))
-    return descended._replace(solution=descended.solution._replace(iterate=iterate, history=None))
+    history = np.pad(history, ((0, 0), (0, records - history.shape[1])), constant_values=np.nan)
+    return descended._replace(solution=Solution(iterate, status, steps, history))
 
 
 def _is_sgd(course: Course, optimizer: Optimizer) -> bool:

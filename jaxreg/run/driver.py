@@ -5,11 +5,12 @@ Between calls Python can draw progress, answer Ctrl-C, and drop the trials that 
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -22,6 +23,7 @@ from jaxreg.core.compiled import compiled
 from jaxreg.core.objective import Differentiable
 from jaxreg.core.objectives.on_device import DeviceRows
 from jaxreg.core.solver import BatchedSolver, Solution, Status
+from jaxreg.core.solvers.descent import Memory
 from jaxreg.data.device_rows import round_up
 from jaxreg.run import batch
 from jaxreg.runtime import Runtime
@@ -42,7 +44,7 @@ _WORTH_SHRINKING_SECONDS = 0.03
 class Runs(NamedTuple):
     """What to run. Parts that differ between trials are marked by `batch.each`."""
 
-    solver: BatchedSolver[Differentiable, Any]
+    solver: BatchedSolver[Differentiable, Memory]
     objective: Differentiable
     start: PyTree
 
@@ -64,11 +66,12 @@ class _Costs(NamedTuple):
     costs: Matrix  # a row for each record
 
 
-def drive(job: Job, runs: Runs, count: int, steps: int) -> Solution[Any]:
+def drive(job: Job, runs: Runs, count: int, steps: int) -> Solution[Memory]:
     """Run `count` trials, of at most `steps` steps each."""
     devices = jax.local_devices() if job.mesh is None and count > 1 else jax.local_devices()[:1]
     threads = _threads(job, count, len(devices))
-    size = -(-count // (-(-count // (job.most_trials * threads)) * threads))
+    rounds = math.ceil(count / (job.most_trials * threads))
+    size = math.ceil(count / (rounds * threads))
     # Where spare lanes cost little, grids of like size share compiled code.
     lanes = round_up(size) if job.step_seconds < 1e-5 else size
     fractions = dict.fromkeys(range(0, count, size), 0.0)
@@ -94,8 +97,14 @@ class _Batch:
     trials: Indices
     lanes: int
     step: int = 0
-    left: list[tuple[Indices, Solution[Any]]] = field(default_factory=list)
+    left: list[tuple[Indices, Solution[Memory]]] = field(default_factory=list)  # trials that are done
     costs: list[_Costs] = field(default_factory=list)
+    runs: Runs = field(init=False)  # of the lanes
+    solution: Solution[Memory] = field(init=False)
+    running: int = field(init=False)
+    capacity: int = field(init=False)  # the most steps in a call
+    stride: int = field(init=False)  # the steps in the next one
+    may_shrink_at: int = field(init=False)
 
     def finish(self, show: Callable[[int], None]) -> _Batch:
         self._fill_lanes()
@@ -122,7 +131,7 @@ class _Batch:
     def _idling(self, status: Array) -> Array:
         return np.where(np.arange(self.lanes) < len(self.trials), status, Status.MAX_STEPS)
 
-    def _keep(self, solution: Solution[Any]) -> None:
+    def _keep(self, solution: Solution[Memory]) -> None:
         self.solution, self.running = solution, int(np.sum(np.asarray(solution.status) == Status.RUNNING))
 
     def _advance(self) -> None:
@@ -181,7 +190,7 @@ def _on_device(runs: Runs, device: jax.Device) -> Runs:  # type: ignore[name-def
     return batch.map_parts(runs, batch.each, partial(jax.device_put, device=device))
 
 
-def _gathered(batches: list[_Batch], count: int) -> Solution[Any]:
+def _gathered(batches: list[_Batch], count: int) -> Solution[Memory]:
     trials, solutions = zip(*(each for done in batches for each in done.left), strict=True)
     solution = batch.joined(solutions)
     if len(solutions) > len(batches):
@@ -207,16 +216,16 @@ def _over_hosts(function: Callable[..., T], mesh: Mesh | None, *arguments: PyTre
 
 
 @compiled
-def _start(runs: Runs, *, mesh: Mesh | None) -> Solution[Any]:
+def _start(runs: Runs, *, mesh: Mesh | None) -> Solution[Memory]:
     return _over_hosts(partial(batch.over_trials, lambda own: loop.start(*own)), mesh, runs)
 
 
 @compiled
 def _advance(
-    runs: Runs, solution: Solution[Any], limits: Array, *, capacity: int, mesh: Mesh | None
-) -> tuple[Solution[Any], Array]:
-    def advance(runs: Runs, solution: Solution[Any], limits: Array) -> tuple[Solution[Any], Array]:
-        def step_all(solution: Solution[Any], step: Array) -> Solution[Any]:
+    runs: Runs, solution: Solution[Memory], limits: Array, *, capacity: int, mesh: Mesh | None
+) -> tuple[Solution[Memory], Array]:
+    def advance(runs: Runs, solution: Solution[Memory], limits: Array) -> tuple[Solution[Memory], Array]:
+        def step_all(solution: Solution[Memory], step: Array) -> Solution[Memory]:
             return batch.over_trials(
                 lambda own, at: loop.take_step(own.solver, own.objective, at, step), runs, solution
             )

@@ -42,18 +42,16 @@ def optimum_of(task: Task, objective: InPasses, steps: int) -> Solution[Any]:
 
 
 def require_finite(objective: InPasses, params: Vector) -> None:
-    if not (objective.on_sample() or objective).evaluate(params).is_finite:
+    if not objective.briefly().evaluate(params).is_finite:
         mend = "the range of y" if isinstance(objective, Linear) else f"{option('init')}, and the range of y"
         raise InputError(f"the loss or its gradient is not finite at the start. Check {mend}")
 
 
-def greatest_curvature(objective: InPasses, start: Vector, of_least_squares: Vector) -> Vector:
+def greatest_curvature(objective: InPasses, start: Vector, of_least_squares: float) -> float:
     """An estimate of L: the loss's greatest bend, times the model's steepness at the start."""
     bend, ridge = objective.shape.bend or 1, float(objective.objective.ridge)
     if isinstance(objective, Nonlinear):
-        return np.full_like(
-            of_least_squares, bend * ((objective.on_sample() or objective).steepness(start) or 1) + ridge
-        )
+        return bend * (objective.briefly().steepness(start) or 1) + ridge
     # That of least squares holds the penalty already, but the loss's bend must not shrink it.
     return bend * of_least_squares + ridge * max(1 - bend, 0)
 
@@ -75,7 +73,7 @@ def _linear_start(task: Task, objective: Linear) -> Vector:
         guesses = [guess + 1e-4 * objective.unit * root @ irregular(root.shape[1]) for guess in guesses]
     if len(guesses) == 1:
         return guesses[0]
-    costs = [(objective.on_sample() or objective).evaluate(guess).cost for guess in guesses]
+    costs = [objective.briefly().evaluate(guess).cost for guess in guesses]
     return guesses[int(costs[1] < costs[0] or np.isnan(costs[0]))]
 
 
@@ -92,7 +90,9 @@ def _as_trials(task: Task, lane: int, objective: InPasses, solution: Solution[An
             ),
             landscape.basis.scale,
             learning_rate=np.array([np.nan]),
-            max_learning_rate=2 / greatest_curvature(objective, start, landscape.greatest_curvature),
+            max_learning_rate=np.array(
+                [2 / greatest_curvature(objective, start, landscape.greatest_curvature[0])]
+            ),
             stable_rate=np.array([np.nan]),
             mean_loss=np.array([cost - objective.penalty_at(params)]),
             causes={0: cause_of(task, objective, solution)},

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -67,31 +68,22 @@ class Grid:
 def make_grid(given: Mapping[str, Any], caller: str) -> Grid:
     """`caller` is the public function's name. Only "sweep" takes lists."""
     _refuse_tracers(given)
-    keywords = [name for name in given if name not in (*OPTIONS, *READ_OPTIONS)]
-    has_rate = given.get("learning_rate") is not None
-    factories = _factories(given.get("optimizer")) if keywords or has_rate or caller == "sweep" else []
-    known = (
-        [*OPTIONS, *READ_OPTIONS, *(name for factory in factories for name in defaults_of(factory))]
-        if keywords
-        else []
-    )
-    refuse_unknown([name for name in keywords if not any(accepts(each, name) for each in factories)], known)
-
+    factories = _factories(given, caller)
+    _refuse_unknown_keywords(given, factories)
     lists = {name: value for name, value in given.items() if _is_axis(name, value, factories)}
     _check_lists(lists, caller)
     axes = {name: [checked(name, value) for value in _items(values)] for name, values in lists.items()}
-    fixed = {
-        name: value if name in READ_OPTIONS else checked(name, value)
-        for name, value in given.items()
-        if name not in axes
-    }
+    fixed = {name: checked(name, value) for name, value in given.items() if name not in axes}
+
+    has_rate = given.get("learning_rate") is not None
     takes_rate = any(accepts(factory, "learning_rate") for factory in factories)
     if has_rate and not takes_rate:
         raise InputError(
             f"this optimizer has no {option('learning_rate')}: it sets its own, "
             "or is built, as optax.adam(0.1) is"
         )
-    if caller == "sweep" and takes_rate and not has_rate and not (axes and set(axes) <= _MODEL_OPTIONS):
+    varies_only_the_model = bool(axes) and set(axes) <= _MODEL_OPTIONS
+    if caller == "sweep" and takes_rate and not has_rate and not varies_only_the_model:
         axes[RUNG] = list(range(LADDER_RUNGS))
     return Grid(fixed, axes)
 
@@ -107,11 +99,17 @@ def _refuse_tracers(given: Mapping[str, object]) -> None:
             raise InputError(f"{name} is being traced. Inside jit, vmap or grad, use jaxreg.core")
 
 
-def _factories(optimizer: Any) -> list[Factory]:
-    return [
-        factory_of(checked("optimizer", each))[0]
-        for each in (optimizer if is_list(optimizer) else [optimizer])
-    ]
+def _factories(given: Mapping[str, Any], caller: str) -> list[Factory]:
+    if caller not in ("fit", "sweep"):  # The others take no steps, and have no need to import optax.
+        return []
+    optimizers = given["optimizer"] if is_list(given.get("optimizer")) else [given.get("optimizer")]
+    return [factory_of(checked("optimizer", optimizer))[0] for optimizer in optimizers]
+
+
+def _refuse_unknown_keywords(given: Mapping[str, Any], factories: list[Factory]) -> None:
+    keywords = [name for name in given if name not in (*OPTIONS, *READ_OPTIONS)]
+    if unknown := [name for name in keywords if not any(accepts(factory, name) for factory in factories)]:
+        refuse_unknown(unknown, [*OPTIONS, *READ_OPTIONS, *chain(*map(defaults_of, factories))])
 
 
 def _is_axis(name: str, value: Any, factories: list[Factory]) -> bool:

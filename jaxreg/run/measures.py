@@ -34,28 +34,18 @@ def errors_of(task: Task, trials: Trials, parts: list[int], coefficients: Matrix
         squared = mean_squared_error(task.survey.merged(parts).summary, coefficients)
         return Errors(squared / 2, squared)
     rows = task.rows if parts == task.parts else task.rows_of(parts)
-    params = (
-        map(task.line, coefficients)
-        if coefficients is not None
-        else (flattened(trials.params(row)) for row in range(len(trials.lanes)))
-    )
+    if coefficients is None:
+        params = [flattened(trials.params(row)) for row in range(len(trials.lanes))]
+    else:
+        params = list(map(task.line, coefficients))
     losses = task.group.lanes.losses[trials.lanes]
     return Errors(*np.transpose([_on_rows(task, rows, *pair) for pair in zip(losses, params, strict=True)]))
 
 
 def r2_of(task: Task, trials: Trials) -> Vector:
     """The share of deviance explained. A user's function has the usual R², if it is least at y."""
-    loss = task.options.loss
-    if (
-        isinstance(loss, Function)
-        and not loss.shape(task.survey.targets, task.typical_y.spread).is_least_at_y
-    ):
-        return np.full(len(trials.lanes), np.nan)
-    if isinstance(loss, Function) and trials.coefficients is not None:
-        return task.problem.r2(mean_squared_error(task.problem.summary, trials.coefficients))
-    if isinstance(loss, Function):
-        return task.problem.r2(errors_of(task, trials, task.parts, None).squared)
-
+    if isinstance(loss := task.options.loss, Function):
+        return _usual_r2(task, trials)
     achieved = _training_loss(task, trials)
     if isinstance(loss, Squared):
         return task.problem.r2(2 * achieved)
@@ -68,6 +58,14 @@ def r2_of(task: Task, trials: Trials) -> Vector:
     return np.array(
         [deviance(loss).share_explained(mean) for loss, mean in zip(losses, achieved, strict=True)]
     )
+
+
+def _usual_r2(task: Task, trials: Trials) -> Vector:
+    if not task.options.loss.shape(task.survey.targets, task.typical_y.spread).is_least_at_y:
+        return np.full(len(trials.lanes), np.nan)
+    if trials.coefficients is None:
+        return task.problem.r2(errors_of(task, trials, task.parts, None).squared)
+    return task.problem.r2(mean_squared_error(task.problem.summary, trials.coefficients))
 
 
 def _training_loss(task: Task, trials: Trials) -> Vector:

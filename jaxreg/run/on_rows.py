@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
@@ -21,7 +21,7 @@ from jaxreg.core.solver import Status
 from jaxreg.core.solvers.exact import examine
 from jaxreg.core.traced import Traced
 from jaxreg.data.device_rows import Minibatches, lay_out
-from jaxreg.run.baselines import Optimum, baseline_of, find_optimum
+from jaxreg.run.baselines import Optimum, baseline_of, column_of, find_optimum
 from jaxreg.run.batch import each
 from jaxreg.run.causes import cause_of_stall
 from jaxreg.run.descent import Course, finished
@@ -37,6 +37,7 @@ from jaxreg.runtime.hosts import AXIS
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, PyTree, Vector
+    from jaxreg.core.optimizer import Factory
 
 _CPU_BATCH, _ACCELERATOR_BATCH = 32, 256
 
@@ -74,65 +75,74 @@ def on_device(task: Task, landscape: Landscape) -> OnDevice:
     )
 
 
+class _Posed(NamedTuple):
+    """What the exact solvers know of a trial's objective."""
+
+    objective: InPasses
+    optimum: Optimum
+    curvature: float
+
+
 def _descend(task: Task, landscape: Landscape) -> Trials:
     options, lanes = task.options, task.group.lanes.take(landscape.trials)
     start = np.zeros(len(landscape.axes)) if options.model is None else options.init
+    posed = _pose_each(task, landscape, start)
+    optima, curvature = [each.optimum for each in posed], np.array([each.curvature for each in posed])
 
-    @cache
-    def posed(loss: Loss, l2: float) -> tuple[InPasses, Optimum, Vector]:
-        objective = task.objective(loss, l2)
-        params = _flat(task, landscape, start)
-        require_finite(objective, params)
-        curvature = greatest_curvature(objective, params, landscape.greatest_curvature[lanes.l2 == l2][:1])
-        return objective, find_optimum(task, objective), curvature
-
-    objectives, optima, curvatures = zip(*map(posed, lanes.losses, lanes.l2), strict=True)
-    objective = replace(on_device(task, landscape), baseline=baseline_of(list(optima), landscape))
-    greatest, ends = np.concatenate(curvatures), np.array([optimum.status for optimum in optima])
-    # With only a number of steps, the rate of plain descent would be a guess.
-    wants_lbfgs = task.group.names_no_optimizer and objective.last_step is None
-    factory = long_search_lbfgs if wants_lbfgs else factory_of(options.optimizer)[0]
+    objective = replace(on_device(task, landscape), baseline=baseline_of(optima, landscape))
     course = Course(
         _job(task, start),
         objective,
         start,
-        factory,
+        _factory(task),
         options.settings,
         lanes.settings,
-        greatest,
-        at_the_limit=ends,
+        curvature,
+        at_the_limit=column_of(optima, "status"),
     )
-    solution, rate, stable = descend_at_good_rates(
-        course, options, lanes.rungs, _scales(task, objective, start, greatest)
-    )
+    scales = _scales(task, objective, start, curvature)
+    solution, rate, stable = descend_at_good_rates(course, options, lanes.rungs, scales)
 
-    done = Trials(landscape.trials, finished(solution), landscape.basis.scale, rate, 2 / greatest, stable)
+    done = Trials(landscape.trials, finished(solution), landscape.basis.scale, rate, 2 / curvature, stable)
     if options.model is None:
-        coefficients, costs = (np.array(part) for part in list(zip(*optima, strict=True))[:2])
-        reached = Optima(coefficients, costs, np.asarray(solution.iterate.memory.is_optimal))
+        is_reached = np.asarray(solution.iterate.memory.is_optimal)
         done = replace(
-            done, coefficients=landscape.basis.coefficients(solution.iterate.params), optima=reached
+            done,
+            coefficients=landscape.basis.coefficients(solution.iterate.params),
+            optima=Optima(column_of(optima, "coefficients"), column_of(optima, "cost"), is_reached),
         )
-    return _examined(task, landscape, done, objectives, optima)
+    return _examined(task, landscape, done, posed)
 
 
-def _examined(
-    task: Task,
-    landscape: Landscape,
-    done: Trials,
-    objectives: tuple[InPasses, ...],
-    optima: tuple[Optimum, ...],
-) -> Trials:
+def _pose_each(task: Task, landscape: Landscape, start: PyTree) -> list[_Posed]:
+    """Trials that differ only in how they descend share one."""
+
+    @cache
+    def pose(loss: Loss, l2: float, least_squares_curvature: float) -> _Posed:
+        objective, params = task.objective(loss, l2), _flat(task, landscape, start)
+        require_finite(objective, params)
+        curvature = greatest_curvature(objective, params, least_squares_curvature)
+        return _Posed(objective, find_optimum(task, objective), curvature)
+
+    lanes = task.group.lanes.take(landscape.trials)
+    return list(map(pose, lanes.losses, lanes.l2, landscape.greatest_curvature))
+
+
+def _factory(task: Task) -> Factory:
+    """With only a number of steps, the rate of plain descent would be a guess."""
+    wants_lbfgs = task.group.names_no_optimizer and _minibatches(task) is None
+    return long_search_lbfgs if wants_lbfgs else factory_of(task.options.optimizer)[0]
+
+
+def _examined(task: Task, landscape: Landscape, done: Trials, posed: list[_Posed]) -> Trials:
     """With a verdict on each trial that settled where no optimum is known."""
-    status = np.array(done.solution.status)
-    causes = {int(row): optima[row].cause for row in np.flatnonzero(status == Status.UNBOUNDED)}
-    for row in map(int, np.flatnonzero(status == Status.SETTLED)):
-        params = _flat(task, landscape, done.params(row))
-        status[row] = examine(
-            objectives[row], params, int(done.solution.steps[row]) >= task.options.step_limit
-        )
+    status, is_out_of_steps = np.array(done.solution.status), done.solution.steps >= task.options.step_limit
+    causes = {row: posed[row].optimum.cause for row in np.flatnonzero(status == Status.UNBOUNDED).tolist()}
+    for row in np.flatnonzero(status == Status.SETTLED).tolist():
+        objective, params = posed[row].objective, _flat(task, landscape, done.params(row))
+        status[row] = examine(objective, params, bool(is_out_of_steps[row]))
         if status[row] == Status.STALLED:
-            causes[row] = cause_of_stall(task, objectives[row], params)
+            causes[row] = cause_of_stall(task, objective, params)
     return replace(done, solution=done.solution._replace(status=status), causes=causes)
 
 

@@ -144,7 +144,7 @@ _RULES = {
 
 def checked(name: str, value: Any) -> Any:
     """One value of one option, in the type that `Options` has for it."""
-    if name == "sample_weight" or (value is None and getattr(Options, name, None) is None):
+    if name in ("sample_weight", *READ_OPTIONS) or (value is None and getattr(Options, name, None) is None):
         return value
     if name == "init":
         return _as_floats(value)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxreg.core.losses.function import Function
@@ -31,10 +32,7 @@ class Lanes(NamedTuple):
     rungs: Indices | None  # positions on a ladder of rates, until the curvature is known
 
     def take(self, trials: Indices) -> Lanes:
-        settings = {name: values[trials] for name, values in self.settings.items()}
-        return Lanes(
-            self.l2[trials], self.losses[trials], settings, None if self.rungs is None else self.rungs[trials]
-        )
+        return jax.tree.map(lambda values: values[trials], self)
 
 
 class Group(NamedTuple):
@@ -45,10 +43,13 @@ class Group(NamedTuple):
     positions: Indices  # of the trials in the grid
 
     @property
+    def keywords(self) -> set[str]:
+        """That the optimizer is given."""
+        return {*self.lanes.settings, *self.options.settings}
+
+    @property
     def has_rate(self) -> bool:
-        return (
-            "learning_rate" in (*self.lanes.settings, *self.options.settings) or self.lanes.rungs is not None
-        )
+        return "learning_rate" in self.keywords or self.lanes.rungs is not None
 
     @property
     def is_free(self) -> bool:
@@ -57,9 +58,7 @@ class Group(NamedTuple):
 
     @property
     def names_no_optimizer(self) -> bool:
-        return self.options.optimizer is None and not (
-            self.lanes.settings or self.options.settings or self.has_rate
-        )
+        return self.options.optimizer is None and not self.keywords and not self.has_rate
 
     @property
     def chooses_nothing(self) -> bool:
@@ -67,9 +66,8 @@ class Group(NamedTuple):
 
     @property
     def descends_on_rows(self) -> bool:
-        return not self.chooses_nothing and not (
-            self.options.is_least_squares and self.options.batch_size is None
-        )
+        summary_will_do = self.options.is_least_squares and self.options.batch_size is None
+        return not (summary_will_do or self.chooses_nothing)
 
 
 def groups_of(grid: Grid, has_folds: bool) -> list[Group]:
@@ -107,40 +105,43 @@ def _is_traced(name: str, values: list[Any]) -> bool:
 
 
 def _group(grid: Grid, first: dict[str, Any], positions: Indices) -> Group:
-    options = make_options({name: value for name, value in first.items() if name != RUNG})
+    """`first` holds the options of its first trial."""
 
     def of_each_trial(name: str, single: object, dtype: type) -> np.ndarray:
         if name not in grid.axes:
             return np.full(len(positions), single, dtype)
         return np.array(grid.axes[name], object)[grid.indices[name][positions]].astype(dtype)
 
-    numeric: dict[str, Vector] = {}
-    fixed: dict[str, object] = {}
-    rungs = None
-    if (
-        options.optimizer is not None
-        or options.settings
-        or options.learning_rate is not None
-        or RUNG in first
-    ):
-        factory, keywords = factory_of(options.optimizer)
-        rate = {} if options.learning_rate is None else {"learning_rate": options.learning_rate}
-        if RUNG in first and accepts(factory, "learning_rate"):
-            rungs = of_each_trial(RUNG, None, int)
-            keywords.pop("learning_rate", None)
-        for name, value in (keywords | dict(options.settings) | rate).items():
-            if not accepts(factory, name):  # In a list of optimizers, each takes the settings that it has.
-                continue
-            if value is not None and (
-                _is_traced(name, [value]) or _is_traced(name, grid.axes.get(name, [None]))
-            ):
-                numeric[name] = of_each_trial(name, value, float)
-            else:
-                fixed[name] = as_keyword(factory, value)
+    options = make_options({name: value for name, value in first.items() if name != RUNG})
+    has_ladder = RUNG in first and accepts(factory_of(options.optimizer)[0], "learning_rate")
+    keywords = _optimizer_keywords(options, has_ladder)
+    numeric = [name for name, value in keywords.items() if _is_a_lane(grid, name, value)]
     lanes = Lanes(
-        of_each_trial("l2", options.l2, float), of_each_trial("loss", options.loss, object), numeric, rungs
+        l2=of_each_trial("l2", options.l2, float),
+        losses=of_each_trial("loss", options.loss, object),
+        settings={name: of_each_trial(name, keywords.pop(name), float) for name in numeric},
+        rungs=of_each_trial(RUNG, None, int) if has_ladder else None,
     )
-    return Group(replace(options, settings=fixed), lanes, positions)
+    return Group(replace(options, settings=keywords), lanes, positions)
+
+
+def _optimizer_keywords(options: Options, has_ladder: bool) -> dict[str, object]:
+    given = dict(options.settings)
+    if options.learning_rate is not None:
+        given["learning_rate"] = options.learning_rate
+    if not given and options.optimizer is None:  # `solve` comes this way, and has no need to import optax.
+        return {}
+    factory, own = factory_of(options.optimizer)
+    if has_ladder:
+        own.pop("learning_rate", None)
+    # In a list of optimizers, each takes the settings that it has.
+    return {
+        name: as_keyword(factory, value) for name, value in (own | given).items() if accepts(factory, name)
+    }
+
+
+def _is_a_lane(grid: Grid, name: str, value: object) -> bool:
+    return _is_traced(name, [value]) or (name in grid.axes and _is_traced(name, grid.axes[name]))
 
 
 def _record_every(trials: int, options: list[Options]) -> int:

@@ -89,7 +89,7 @@ def test_plain_descent_is_judged_alike_however_it_is_spelt(spell, limit):
         (optax.lbfgs, {"linesearch": None}),
         (optax.contrib.prodigy, {"betas": (0.8, 0.99)}),
         (
-            lambda learning_rate, key: optax.noisy_sgd(learning_rate, key=int(key[1])),
+            lambda learning_rate, key: optax.noisy_sgd(learning_rate, key=jax.random.wrap_key_data(key)),
             {"key": jax.random.PRNGKey(7)},
         ),
         (optax.noisy_sgd, {"key": jax.random.key(7)}),

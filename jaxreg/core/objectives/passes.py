@@ -93,6 +93,10 @@ class InPasses(ABC):
     def on_sample(self) -> Self | None:
         return None if (rows := self.rows.sample()) is None else replace(self, rows=rows)
 
+    def briefly(self) -> Self:
+        """On as few rows as will do for an estimate."""
+        return self.on_sample() or self
+
     def mean(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
         return self.rows.total(function) / self.rows.weight
 

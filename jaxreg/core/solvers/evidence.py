@@ -127,7 +127,10 @@ class Record(NamedTuple):
         return Record(evidence, least, 0 if is_closer or has_gained else self.idle_steps + 1)
 
     def verdict(self, tolerance: float, is_last: bool, patience: int = 5) -> Status:
-        is_idle = self.idle_steps >= patience
-        if self.latest.shows_optimum(tolerance) or (is_idle and self.latest.allows_optimum()):
+        """A plateau can take many idle steps to cross, so it takes more of them to give up."""
+        has_ended = self.idle_steps >= patience and self.latest.allows_optimum()
+        if self.latest.shows_optimum(tolerance) or has_ended:
             return Status.STALLED if self.latest.is_refuted() else Status.CONVERGED
-        return Status.STALLED if is_idle else Status.MAX_STEPS if is_last else Status.RUNNING
+        if self.idle_steps >= 4 * patience:
+            return Status.STALLED
+        return Status.MAX_STEPS if is_last else Status.RUNNING

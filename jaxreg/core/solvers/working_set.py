@@ -48,7 +48,7 @@ def working_set(objective: Linear, params: Vector) -> WorkingSet | None:
 
 
 def _approach(objective: Linear, params: Vector, crossings: float) -> Vector | None:
-    """A fit that about this many rows have yet to cross. From afar so many kinks are smooth, and BFGS works."""
+    """A fit that about this many rows have yet to cross. From afar the kinks look smooth to BFGS."""
     assert objective.shape.kink is not None
     root, jump = objective.metric(params).inverse_root, sum(objective.shape.kink)
     point, secants = objective.evaluate(params), tuple[Secant, ...]()

@@ -9,7 +9,7 @@ import numpy as np
 from jaxreg.data.tables import dates
 from jaxreg.data.tables.cells import BOOLEANS, Text, tidy
 from jaxreg.data.tables.kinds import tally
-from jaxreg.data.tables.source import Excerpt, Column, Source, rows_per_block
+from jaxreg.data.tables.source import Column, Excerpt, Source, rows_per_block
 from jaxreg.errors import InputError, listing, option
 
 
