@@ -65,7 +65,8 @@ def reduce_runs(
 ) -> T:
     """Combine `function` over runs of `length` row positions, on every core if the rows are on the host."""
     chosen = range(len(batch.X)) if rows is None else rows
-    starts, threads = range(0, max(len(chosen), 1), length), CORES if isinstance(batch.X, np.ndarray) else 1
+    starts = range(0, max(len(chosen), 1), length)
+    threads = min(CORES, len(starts) // 2) if isinstance(batch.X, np.ndarray) else 1
     return reduce_in_parallel(
         lambda start: function(chosen[start : start + length]), starts, combine, threads
     )

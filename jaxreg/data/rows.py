@@ -18,14 +18,14 @@ from jaxreg.data.dataset import Batch, Dataset
 from jaxreg.data.design import Design
 from jaxreg.data.survey import Survey
 from jaxreg.runtime import Runtime
-from jaxreg.runtime.threads import reduce_in_parallel
+from jaxreg.runtime.threads import one_blas_thread, reduce_in_parallel
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Indices
 
 T = TypeVar("T")
 
-_BLOCK_CELLS, _LONGEST_BLOCK = 1 << 20, 1 << 16
+_BLOCK_CELLS, _LONGEST_BLOCK = 1 << 19, 1 << 16
 _KEPT_CELLS = 1 << 23
 # A sample of this many rows for each parameter knows the Hessian to about a tenth.
 _SAMPLE_ROWS_EACH, _LEAST_SAMPLE_ROWS = 256, 1 << 14
@@ -47,7 +47,8 @@ class SharedRows(ABC):
         """Over this process's blocks, if it has any."""
 
     def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
-        totals = self.runtime.hosts.gather(lambda: self.reduce_own(function, operator.add))
+        with one_blas_thread():
+            totals = self.runtime.hosts.gather(lambda: self.reduce_own(function, operator.add))
         return reduce(operator.add, [np.asarray(total) for total in totals if total is not None])
 
     def collect(self, function: Callable[[Block], T]) -> list[T]:

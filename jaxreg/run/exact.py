@@ -35,9 +35,11 @@ def solve_exactly(task: Task) -> Iterator[Trials]:
 
 
 def optimum_of(task: Task, objective: InPasses, steps: int) -> Solution[Any]:
-    start = _linear_start(task, objective) if isinstance(objective, Linear) else flattened(task.options.init)
-    require_finite(objective, start)
-    with factorising(max(len(start), 32)):
+    with factorising(max(task.rows.parameters, 32)):  # Held throughout, it is not set for each pass.
+        start = (
+            _linear_start(task, objective) if isinstance(objective, Linear) else flattened(task.options.init)
+        )
+        require_finite(objective, start)
         return minimise(exact_solver(objective, start, steps), objective, start)
 
 

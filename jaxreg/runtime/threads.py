@@ -41,7 +41,7 @@ def one_blas_thread() -> Iterator[None]:
 def reduce_in_parallel(
     function: Callable[[Item], T], items: Sequence[Item], combine: Callable[[T, T], T], threads: int = CORES
 ) -> T:
-    """Combine `function` over the items, in order. Each thread takes a run of at least two."""
+    """Combine `function` over the items, in order. Each thread takes a run of them."""
     abandoned = threading.Event()
 
     def reduce_run(run: Sequence[Item]) -> T:
@@ -52,7 +52,7 @@ def reduce_in_parallel(
             total = combine(total, function(item))
         return total
 
-    if (threads := min(threads, len(items) // 2)) < 2:
+    if (threads := min(threads, len(items))) < 2:
         return reduce_run(items)
     first, *others = (
         items[len(items) * at // threads : len(items) * (at + 1) // threads] for at in range(threads)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -20,12 +20,14 @@ from jaxreg.core.spectrum import factorise, svd
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Matrix, Vector
 
+_FIRST_DAMPING = 1e-3
+
 
 class Hessian(NamedTuple):
     inverse_root: Matrix
     has_full_rank: bool
     damping: float
-    secants: tuple[Secant, ...] | None = None  # not None while it is a sample's, corrected by them
+    secants: tuple[Secant, ...] | None = None  # not None while it is borrowed, and corrected by them
 
     def step(self, gradient: Vector) -> Vector:
         root = self.inverse_root
@@ -50,7 +52,10 @@ class Newton:
         return isinstance(objective, Linear)
 
     def init(self, objective: Linear, params: Vector) -> Iterate[Memory]:
-        params, hessian = self._from_sample(objective, params) or (params, _hessian(objective, params, 1e-3))
+        params, hessian = self._from_sample(objective, params) or (
+            params,
+            self._first_hessian(objective, params),
+        )
         point = objective.evaluate(params)
         step = hessian.step(point.gradient)
         return self._iterate(Memory(point, hessian, step, Record(_evidence(objective, point, hessian, step))))
@@ -86,11 +91,25 @@ class Newton:
         """A sample's optimum is a good start, and its Hessian spares the costliest pass of each step."""
         if (sample := objective.on_sample()) is None:
             return None
-        solution = minimise(replace(self, steps=min(self.steps, 50), tolerance=1e-2), sample, params)
-        hessian = solution.iterate.memory.hessian
-        if solution.status != Status.CONVERGED or not hessian.has_full_rank:
+        solution = minimise(_OnSample(steps=min(self.steps, 50), tolerance=1e-2), sample, params)
+        params, _, _, memory = solution.iterate
+        if solution.status != Status.CONVERGED:
             return None
-        return solution.iterate.params, _carried_over(hessian, sample, objective)
+        hessian = memory.hessian
+        if hessian.secants is not None:
+            hessian = _hessian(sample, params, 0.1 * hessian.damping)
+        return (params, _carried_over(hessian, sample, objective)) if hessian.has_full_rank else None
+
+    def _first_hessian(self, objective: Linear, params: Vector) -> Hessian:
+        return _hessian(objective, params, _FIRST_DAMPING)
+
+
+class _OnSample(Newton):
+    """It has only to come near, and for that the Hessian of least squares, which is known, may do."""
+
+    def _first_hessian(self, objective: Linear, params: Vector) -> Hessian:
+        root = objective.metric(params).inverse_root / objective.typical_bend**0.5
+        return Hessian(root, has_full_rank=True, damping=_FIRST_DAMPING, secants=())
 
 
 def _hessian(objective: Linear, params: Vector, damping: float) -> Hessian:
