@@ -69,7 +69,7 @@ def _outcomes(study: Study) -> Iterator[Outcome]:
             return
         task = study.task(group)
         finished = list(fit_task(task))
-        validation = validate(task, finished) if study.folds.count else None
+        validation = validate(task, finished) if task.survey.folds.count else None
         yield from (outcome_of(task, trials, validation) for trials in finished)
 
 

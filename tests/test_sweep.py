@@ -282,3 +282,26 @@ def test_a_splitter_reads_the_features():
         jaxreg.sweep(X, Y, l2=[0, 1], cv=cv).table.cv_mse for cv in (BySign(), BySign().split(X, Y))
     )
     assert_allclose(found, wanted)
+
+
+@allow_warnings
+@pytest.mark.parametrize("options", [{"cv": 3}, {"optimizer": optax.noisy_sgd}])
+def test_each_seed_is_a_separate_call(options):
+    options = options | {"learning_rate": 0.1, "steps": 10}
+    together = jaxreg.sweep(X, Y, seed=[0, 1, 2], **options).table
+    column = "cv_mse" if "cv" in options else "cost"
+    assert together[column].nunique() == 3
+    assert_allclose(
+        together[column], [jaxreg.sweep(X, Y, seed=seed, **options).table[column][0] for seed in range(3)]
+    )
+
+
+@allow_warnings
+def test_an_optimizer_is_not_repeated_for_settings_that_it_lacks():
+    optimizers = [optax.adam, optax.sgd, optax.sgd(0.2)]
+    sweep = jaxreg.sweep(X, Y, momentum=[0.5, 0.9], optimizer=optimizers, learning_rate=0.1, steps=5)
+    assert_array_equal(sweep.table.momentum, [np.nan, 0.5, np.nan, 0.9])
+    wanted = [optax.adam(0.1), optax.sgd(0.1, 0.5), optax.sgd(0.2), optax.sgd(0.1, 0.9)]
+    assert_allclose(sweep.history, [optax_loop(scaled(X), Y, each, 5)[1] for each in wanted])
+    assert len(jaxreg.sweep(X, Y, optimizer=optimizers[1:], steps=5)) == 8 + 1
+    jaxreg.plots.overview(sweep)

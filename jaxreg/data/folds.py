@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Protocol, TypeAlias
 
@@ -36,6 +36,10 @@ class Folds:
     seed: int = 0
     splits: tuple[tuple[Indices, Indices], ...] = ()  # train and test rows, where they are not a partition
     partition: tuple[Indices, ...] = ()  # the test rows of each fold, where the others train it
+
+    def dealt_by(self, seed: int) -> Folds:
+        """A splitter's folds stay as they are."""
+        return replace(self, seed=seed) if self.count and not (self.splits or self.partition) else self
 
     def parts(self, batch: Batch) -> list[Indices | None]:
         """The rows of each part within the batch. None stands for all."""
@@ -77,10 +81,10 @@ def is_splitter(cv: CrossValidation | None) -> bool:
     return cv is not None and not isinstance(cv, Integral)
 
 
-def shuffled_folds(count: int, seed: int) -> Folds:
+def shuffled_folds(count: int) -> Folds:
     if not 2 <= count <= MAX_FOLDS:
         raise InputError(f"{option('cv')} is {count!r}; the number of folds must be from 2 to {MAX_FOLDS:,}")
-    return Folds(int(count), seed)
+    return Folds(int(count))
 
 
 def split_folds(cv: CrossValidation, batch: Batch) -> Folds:

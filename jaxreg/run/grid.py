@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 MAX_TRIALS = 1_000_000
 LADDER_RUNGS = 8
+UNUSED = -1  # by a trial whose optimizer has no such setting
 # The axis of a sweep that was given no rates.
 RUNG = "ladder rung"
 _NEVER_VARIED = ("features", "sample_weight", "counts", "init", "distributed", "progress", "record_every")
@@ -38,20 +39,12 @@ class Grid:
     """Its values have been checked."""
 
     fixed: dict[str, Any]
-    axes: dict[str, list[Any]]  # the last varies fastest
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(map(len, self.axes.values()))
+    axes: dict[str, list[Any]]
+    indices: dict[str, Indices]  # for each axis, the value that each trial takes from it, or UNUSED
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
-
-    @cached_property
-    def indices(self) -> dict[str, Indices]:
-        """For each axis, the value that each trial takes from it."""
-        return dict(zip(self.axes, np.indices(self.shape).reshape(-1, self.size), strict=True))
+        return len(next(iter(self.indices.values()), [0]))
 
     def values(self, name: str, default: object = None) -> list[Any]:
         return self.axes.get(name, [self.fixed.get(name, default)])
@@ -61,6 +54,8 @@ class Grid:
         labels = [_label(value) for value in self.axes[name]]
         counts = Counter(label for label in labels if isinstance(label, str))
         labels = [f"{label} {at + 1}" if counts[label] > 1 else label for at, label in enumerate(labels)]  # type: ignore[index]
+        if UNUSED in self.indices[name]:
+            labels.append(np.nan if is_numeric(labels) else None)
         is_uniform = is_numeric(labels) or len(set(map(type, labels))) == 1
         return np.array(labels, dtype=None if is_uniform else object)[self.indices[name]]
 
@@ -85,7 +80,23 @@ def make_grid(given: Mapping[str, Any], caller: str) -> Grid:
     varies_only_the_model = bool(axes) and set(axes) <= _MODEL_OPTIONS
     if caller == "sweep" and takes_rate and not has_rate and not varies_only_the_model:
         axes[RUNG] = list(range(LADDER_RUNGS))
-    return Grid(fixed, axes)
+    return Grid(fixed, axes, _combinations(axes, factories))
+
+
+def _combinations(axes: dict[str, list[Any]], factories: list[Factory]) -> dict[str, Indices]:
+    """Every distinct trial once, with the last axis varying fastest."""
+    shape = tuple(map(len, axes.values()))
+    indices = dict(zip(axes, np.indices(shape).reshape(-1, math.prod(shape)), strict=True))
+    if "optimizer" not in axes:
+        return indices
+    is_distinct = np.ones(math.prod(shape), bool)
+    for name in axes:
+        keyword = "learning_rate" if name == RUNG else name
+        if keyword == "learning_rate" or keyword not in OPTIONS:
+            is_used = np.array([accepts(factory, keyword) for factory in factories])[indices["optimizer"]]
+            is_distinct &= is_used | (indices[name] == 0)
+            indices[name] = np.where(is_used, indices[name], UNUSED)
+    return {name: chosen[is_distinct] for name, chosen in indices.items()}
 
 
 def is_numeric(values: list[Any]) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -14,7 +13,7 @@ from jaxreg.core.losses.function import Function
 from jaxreg.core.losses.loss import Loss
 from jaxreg.errors import InputError, option
 from jaxreg.run.grid import RUNG, Grid, is_numeric
-from jaxreg.run.optimizers import accepts, as_keyword, factory_of
+from jaxreg.run.optimizers import accepts, as_keyword, defaults_of, factory_of
 from jaxreg.run.options import FEWER_STEPS, OPTIONS, Options, make_options
 
 if TYPE_CHECKING:
@@ -80,21 +79,26 @@ def groups_of(grid: Grid, has_folds: bool) -> list[Group]:
 
 
 def _groups(grid: Grid) -> Iterator[Group]:
-    everything = np.arange(grid.size).reshape(grid.shape)
-    for choice in product(*(_kinds(name, values) for name, values in grid.axes.items())):
-        firsts = {name: grid.axes[name][chosen[0]] for name, chosen in zip(grid.axes, choice, strict=True)}
-        yield _group(grid, grid.fixed | firsts, everything[np.ix_(*choice)].reshape(-1))
+    keys = np.zeros(grid.size, int)
+    for name, values in grid.axes.items():
+        keys = keys * len(values) + _kinds(name, values)[grid.indices[name]]
+    order = np.argsort(keys, kind="stable")
+    for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        first = {name: values[grid.indices[name][positions[0]]] for name, values in grid.axes.items()}
+        yield _group(grid, grid.fixed | first, positions)
 
 
-def _kinds(name: str, values: list[Any]) -> list[list[int]]:
-    """The positions of an axis's values, in sets that can share a vmap."""
+def _kinds(name: str, values: list[Any]) -> Indices:
+    """A number for each value of an axis, the same for those that can share a vmap."""
     if _is_traced(name, values):
-        return [list(range(len(values)))]
-    kinds: dict[object, list[int]] = {}
-    for position, value in enumerate(values):
-        differs_by_numbers = isinstance(value, Loss) and not isinstance(value, Function)
-        kinds.setdefault(type(value) if differs_by_numbers else position, []).append(position)
-    return list(kinds.values())
+        return np.zeros(len(values), int)
+    firsts: dict[object, int] = {}
+    kinds = (type(value) if _is_built_in(value) else position for position, value in enumerate(values))
+    return np.array([firsts.setdefault(kind, position) for position, kind in enumerate(kinds)])
+
+
+def _is_built_in(value: object) -> bool:
+    return isinstance(value, Loss) and not isinstance(value, Function)
 
 
 def _is_traced(name: str, values: list[Any]) -> bool:
@@ -134,6 +138,8 @@ def _optimizer_keywords(options: Options, has_ladder: bool) -> dict[str, object]
     factory, own = factory_of(options.optimizer)
     if has_ladder:
         own.pop("learning_rate", None)
+    if defaults_of(factory).get("key", 0) is None:  # It draws random numbers.
+        own.setdefault("key", options.seed)
     # In a list of optimizers, each takes the settings that it has.
     return {
         name: as_keyword(factory, value) for name, value in (own | given).items() if accepts(factory, name)

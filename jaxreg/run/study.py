@@ -44,32 +44,25 @@ class Study:
         if is_splitter(cv) and hosts.count > 1:
             raise InputError(f"with {option('distributed', True)}, {option('cv')} must be a number of folds")
 
-        options = self.groups[0].options
-        self.folds = Folds() if cv is None or is_splitter(cv) else shuffled_folds(cv, options.seed)  # type: ignore[arg-type]
-        self.dataset = with_common_levels(hosts.each(lambda: self._open(X, y, options)), hosts)
+        is_dealt = cv is not None and not is_splitter(cv)
+        self._folds = shuffled_folds(cv) if is_dealt else Folds()  # type: ignore[arg-type]
+        self.dataset = with_common_levels(hosts.each(lambda: self._open(X, y, self.groups[0].options)), hosts)
         self.dataset = hosts.each(lambda: self._held_as_needed(is_splitter(cv)))
         if cv is not None and is_splitter(cv):
-            self.folds = split_folds(cv, next(self.dataset.batches()))
-        self._surveys: dict[tuple[int, bool, bool], Survey] = {}
+            self._folds = split_folds(cv, next(self.dataset.batches()))
+        self._surveys: dict[tuple[object, ...], Survey] = {}
 
     def task(self, group: Group) -> Task:
         """The group's trials, on all the rows."""
-        options = group.options
-        degree, intercept, wants_extremes = key = (
-            options.degree,
-            options.intercept,
-            options.scale in ("max", "mean"),
-        )
-        if key not in self._surveys:
-            self._surveys[key] = take_survey(
-                self.dataset,
-                self.folds,
-                self.runtime,
-                degree=degree,
-                intercept=intercept,
-                wants_extremes=wants_extremes,
-            )
-        return Task(self.dataset, self._surveys[key], self.folds.whole, group, self.runtime)
+        options, folds = group.options, self._folds.dealt_by(group.options.seed)
+        design = {
+            "degree": options.degree,
+            "intercept": options.intercept,
+            "wants_extremes": options.scale in ("max", "mean"),
+        }
+        if (key := (folds.seed, *design.values())) not in self._surveys:
+            self._surveys[key] = take_survey(self.dataset, folds, self.runtime, **design)  # type: ignore[arg-type]
+        return Task(self.dataset, self._surveys[key], folds.whole, group, self.runtime)
 
     def _open(self, X: Data, y: object, options: Options) -> Dataset:
         hosts = self.runtime.hosts
