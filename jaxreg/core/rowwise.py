@@ -51,7 +51,14 @@ def require_rowwise_loss(loss: Traced, prediction: Vector, y: Vector) -> None:
 
 
 def require_rowwise_model(model: Traced, params: PyTree, X: Matrix) -> None:
-    _require_rowwise(row_predictions, model, params, _few(X))
+    """A little way from the start, where a parameter of 0 may hide a term."""
+
+    rng = np.random.default_rng(0)
+
+    def nudged(leaf: Vector) -> Vector:
+        return np.asarray(leaf + np.where(leaf == 0, 1, leaf) * rng.uniform(0.05, 0.15, leaf.shape))
+
+    _require_rowwise(row_predictions, model, jax.tree.map(nudged, params), _few(X))
 
 
 def _require_rowwise(by_row: Callable[..., jax.Array], single: Traced, *arguments: PyTree) -> None:

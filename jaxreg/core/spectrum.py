@@ -96,7 +96,12 @@ def svd(matrix: A) -> tuple[A, A, A]:
         if squares[0] > WEAK * squares[-1]:
             singular, right = np.sqrt(squares[::-1]), right[:, ::-1].copy()
             return matrix @ right / singular, singular, right
-    left, singular, right = matrix.__array_namespace__().linalg.svd(matrix, full_matrices=False)
+    try:
+        left, singular, right = matrix.__array_namespace__().linalg.svd(matrix, full_matrices=False)
+    except np.linalg.LinAlgError:  # LAPACK's fast method can fail where many singular values are 0.
+        import scipy.linalg
+
+        left, singular, right = scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
     return left, singular, right.T
 
 

@@ -33,7 +33,11 @@ class Program:
     arguments: PyTree = field(compare=False)  # their shapes
 
     def __reduce__(self) -> tuple[Callable[..., Program], tuple[object, ...]]:
-        return _traced_again, (self.function, self.arguments)  # A jaxpr cannot be pickled.
+        """A jaxpr cannot be pickled, so the function is traced again, and must not have changed."""
+        return _traced_again, (self.function, self.arguments, jax.__version__, _digest(self.key))
+
+    def __deepcopy__(self, _memo: object) -> Program:
+        return self
 
 
 @jax.tree_util.register_dataclass
@@ -52,7 +56,7 @@ class Traced:
 
     def digest(self) -> str:
         """`identity`, in a form that processes can compare."""
-        return hashlib.sha256(re.sub("0x[0-9a-f]+", "", repr(self.identity())).encode()).hexdigest()
+        return _digest(self.identity())
 
 
 def trace(function: Callable[..., PyTree], *arguments: PyTree) -> Traced:
@@ -94,9 +98,16 @@ def is_stateless(function: object) -> bool:
     return module.startswith(("optax.", "jaxreg.")) and is_top_level
 
 
-def _traced_again(function: Callable[..., PyTree], arguments: PyTree) -> Program:
+def _digest(key: Hashable) -> str:
+    return hashlib.sha256(re.sub("0x[0-9a-f]+", "", repr(key)).encode()).hexdigest()
+
+
+def _traced_again(function: Callable[..., PyTree], arguments: PyTree, version: str, digest: str) -> Program:
     with jax.enable_x64(True):
-        return trace_differentiable(function, *arguments).program
+        program = trace_differentiable(function, *arguments).program
+    if version == jax.__version__ and _digest(program.key) != digest:  # Another JAX may trace it otherwise.
+        raise ValueError(f"{function!r} no longer computes what it did when the fit was pickled")
+    return program
 
 
 def _without_literals(jaxpr: Jaxpr) -> tuple[Jaxpr, list[Array]]:

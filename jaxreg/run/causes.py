@@ -32,14 +32,15 @@ def cause_of_stall(task: Task, objective: InPasses, params: Vector) -> str:
             f"Here the predictions do not determine {listing(idle)}: this is a plateau, or the model has "
             f"parameters to spare. Try another {option('init')}, or add a small {option('l2')}."
         )
+    if isinstance(objective, Nonlinear) and objective.is_at_a_saddle(params):
+        return f"This is a saddle, as zero or equal parameters can be. Try another {option('init')}."
     if not objective.shape.bend:
         return (
             "The loss has a kink, where no gradient can show an optimum. Of such losses, the quantile "
             "and the absolute are solved exactly, for the linear model."
         )
-    return (
-        "The gradient is not level there. The function may have a kink, a wrong derivative or too few digits."
-    )
+    of_rate = "" if task.group.chooses_nothing else "the rate is too small, or "
+    return f"Perhaps {of_rate}the function has a kink, a wrong derivative, too few digits or no optimum."
 
 
 def parameter_names(params: PyTree) -> list[str]:

@@ -13,13 +13,14 @@ from jaxreg.core.loop import minimise
 from jaxreg.core.losses.function import Function
 from jaxreg.core.objectives.linear import Linear
 from jaxreg.core.objectives.nonlinear import Nonlinear, flattened, unflattened
-from jaxreg.core.objectives.passes import InPasses
+from jaxreg.core.objectives.passes import InPasses, Shifted
 from jaxreg.core.solver import Solution, Status
 from jaxreg.core.solvers.evidence import irregular
 from jaxreg.core.solvers.exact import exact_solver
 from jaxreg.data.parts import factorising
 from jaxreg.errors import InputError, option
 from jaxreg.run.causes import cause_of
+from jaxreg.run.functions import blaming
 from jaxreg.run.task import Task
 from jaxreg.run.trials import Optima, Trials, batch_of_one
 
@@ -40,12 +41,27 @@ def optimum_of(task: Task, objective: InPasses, steps: int) -> Solution[Any]:
             _linear_start(task, objective) if isinstance(objective, Linear) else flattened(task.options.init)
         )
         require_finite(objective, start)
+        if isinstance(objective, Linear) and objective.shape.kink and task.options.intercept:
+            return _about(task.typical_y.middle, objective, start, steps)
         return minimise(exact_solver(objective, start, steps), objective, start)
 
 
+def _about(middle: float, objective: Linear, start: Vector, steps: int) -> Solution[Any]:
+    """A kinked loss sees only prediction − y, so a y far from 0 need not cost it any digits."""
+    centred, shift = (
+        replace(objective, rows=Shifted(objective.rows, middle), size=objective.unit),
+        middle * objective.lift[0],
+    )
+    solution = minimise(exact_solver(centred, start, steps), centred, start - shift)
+    return solution._replace(iterate=solution.iterate._replace(params=solution.iterate.params + shift))
+
+
 def require_finite(objective: InPasses, params: Vector) -> None:
-    if not objective.briefly().evaluate(params).is_finite:
-        mend = "the range of y" if isinstance(objective, Linear) else f"{option('init')}, and the range of y"
+    is_linear = isinstance(objective, Linear)
+    with blaming("loss" if is_linear else "model"):  # This is where it is first differentiated.
+        point = objective.briefly().evaluate(params)
+    if not point.is_finite:
+        mend = "the range of y" if is_linear else f"{option('init')}, and the range of y"
         raise InputError(f"the loss or its gradient is not finite at the start. Check {mend}")
 
 
@@ -60,23 +76,19 @@ def greatest_curvature(objective: InPasses, start: Vector, of_least_squares: flo
 
 def _linear_start(task: Task, objective: Linear) -> Vector:
     """The best of a few guesses."""
-    loss, problem = objective.objective.loss, task.problem
-    constant = task.typical_y.middle if objective.shape.is_least_at_y else loss.linked(problem.mean_y)
-    if isinstance(loss, Function) and not objective.shape.is_least_at_y:
-        constant = 0  # Its link is unknown.
-    guesses = [objective.lift[0] * np.nan_to_num(constant, posinf=0, neginf=0)]
-    if objective.shape.is_least_at_y:
-        ridge = np.array([objective.objective.ridge / objective.typical_bend])
-        guesses.append(task.linear_params(problem.optimum(ridge)[0]))
-    if isinstance(
-        loss, Function
-    ):  # At 0 or at y, autodiff of max or abs follows a convention and may be wrong.
-        root = objective.metric(guesses[0]).inverse_root
+    loss, problem, ones = objective.objective.loss, task.problem, objective.lift[0]
+    if loss.link != "identity":
+        return ones * np.nan_to_num(loss.linked(problem.mean_y), posinf=0, neginf=0)
+    ridge = np.array([objective.objective.ridge / objective.typical_bend])
+    guesses = [ones * task.typical_y.middle, task.linear_params(problem.optimum(ridge)[0])]
+    if isinstance(loss, Function):
+        guesses += [0 * ones, ones * problem.mean_y]  # Its link is unknown.
+        # At 0 or at y, autodiff of max or abs follows a convention, and may be wrong.
+        root = objective.metric(ones).inverse_root
         guesses = [guess + 1e-4 * objective.unit * root @ irregular(root.shape[1]) for guess in guesses]
-    if len(guesses) == 1:
-        return guesses[0]
-    costs = [objective.briefly().evaluate(guess).cost for guess in guesses]
-    return guesses[int(costs[1] < costs[0] or np.isnan(costs[0]))]
+    with blaming("loss"):
+        points = [objective.briefly().evaluate(guess) for guess in guesses]
+    return min(points, key=lambda point: point.cost if point.is_finite else np.inf).params
 
 
 def _as_trials(task: Task, lane: int, objective: InPasses, solution: Solution[Any]) -> Trials:

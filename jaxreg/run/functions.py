@@ -28,8 +28,8 @@ _FOR_LABELS = {
     "sparsemax_loss": FunctionOfLabels,
 }
 _DUTIES = {
-    "loss": "return one number for each row, in JAX, from that row alone",
-    "model": "return one number for each row, in JAX, from that row alone",
+    "loss": "return one number for each row, in differentiable JAX, from that row alone",
+    "model": "return one number for each row, in differentiable JAX, from that row alone",
     "optimizer": "update plain parameters from their gradient and the cost (lookahead, for one, does not)",
 }
 

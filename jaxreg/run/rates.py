@@ -44,7 +44,7 @@ def descend_at_good_rates(
     if rungs is not None:
         best = _by_trial(course.take(np.flatnonzero(rungs == 0)), scales, stop)
         return descend(course.at_rates(ladder(3 * best.max())[rungs]), stop)
-    if _has_own_rate(course):
+    if _has_own_rate(course, stop):
         return descend(course, stop)
     # At a constant rate, many optimizers circle the optimum for ever.
     return descend(course.at_rates(_by_trial(course, scales, stop)), stop, anneals=stop.is_open)
@@ -71,11 +71,14 @@ def _by_theory(course: Course, scales: Scales) -> tuple[Vector, float]:
     return plain_rate(least, greatest), 2 / greatest.min()
 
 
-def _has_own_rate(course: Course) -> bool:
-    """A default of None may mean that a line search finds the step, or only that none is applied."""
+def _has_own_rate(course: Course, stop: Stop) -> bool:
+    """A default rate suits some units only, so it does not do for a run that is to converge.
+
+    A default of None may mean that a line search finds the step, or only that no rate is applied.
+    """
     default = defaults_of(course.factory).get("learning_rate", EMPTY)
     if default is not None:
-        return default is not EMPTY
+        return default is not EMPTY and not stop.is_open
     (_, cost, *_), status, _, history = _pilot(course.take(np.array([0])), _PILOT_STEPS).solution
     costs = np.asarray(history)[0]
     return bool(status != Status.DIVERGED and cost <= np.nanmin(costs) + 1e-9 * abs(costs[0]))

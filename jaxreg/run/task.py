@@ -120,7 +120,9 @@ class Task:
         unit, size = (spread, max(spread, abs(middle))) if shape.is_least_at_y else (1.0, 1.0)
         if self.model is not None:
             return Nonlinear(objective, rows, shape, unit, size)
-        return Linear(objective, rows, shape, unit, size, *self._linear_maps)
+        linear = Linear(objective, rows, shape, unit, size, *self._linear_maps)
+        is_misjudged = isinstance(loss, Function) and shape.kink and not linear.has_its_kink_in_every_row()
+        return replace(linear, shape=shape._replace(kink=None)) if is_misjudged else linear
 
     @cached_property
     def _linear_maps(self) -> tuple[Matrix, Matrix, Matrix]:

@@ -347,3 +347,41 @@ def test_a_level_that_the_sample_misses():
     y = np.append([0, 1, 0, 1], X[4:, 0] > rng.logistic(size=199_996))
     fit = jaxreg.solve(X, y, loss="logistic")
     assert_allclose([fit.bias, *fit.weights], sm.Logit(y, with_ones(X)).fit(disp=0).params, atol=1e-6)
+
+
+@pytest.mark.parametrize("unit", [1, 1e4, 1e5, 1e-6])
+@pytest.mark.parametrize(
+    "loss", [lambda z, y: y * jnp.exp(-z) + z, lambda z, y: 2 * (z - jnp.log(y) + y / jnp.exp(z) - 1)]
+)
+def test_a_gamma_loss_in_any_units(loss, unit):
+    y = np.random.default_rng(0).gamma(2, np.exp(LOGIT / 2))
+    peer = sm.GLM(y, with_ones(X), sm.families.Gamma(sm.families.links.Log())).fit(tol=1e-13)
+    fit = jaxreg.solve(X, y * unit, loss=loss)
+    assert_allclose([fit.bias - np.log(unit), *fit.weights], peer.params, atol=1e-7)
+
+
+def test_a_loss_that_is_undefined_at_zero():
+    y = np.random.default_rng(0).poisson(6 + LOGIT)
+    fit = jaxreg.solve(X, y, loss=lambda z, y: z - y * jnp.log(z))
+    assert_allclose((1 - y / fit.predict(X)) @ with_ones(X), 0, atol=1e-6)
+
+
+@allow_warnings
+def test_a_kink_that_is_steeper_in_one_row():
+    odd = np.sort(Y)[-2]
+    fit = jaxreg.solve(X, Y, loss=lambda z, y: abs(z - y) * jnp.where(y == odd, 50.0, 1.0))
+    weight = np.where(odd == Y, 50.0, 1.0)
+    least = weight @ abs(with_ones(X) @ linear_program(with_ones(X), Y, 0.5, weight) - Y) / 120
+    assert fit.cost == pytest.approx(least, rel={"converged": 1e-8, "stalled": 0.02}[fit.status])
+
+
+@pytest.mark.parametrize("offset", [1e6, 1.7e12])
+def test_an_extreme_quantile_far_from_zero(offset):
+    far, near = (jaxreg.solve(X, (Y + offset) - at, loss="quantile:0.999") for at in (0, offset))
+    assert far.cost == pytest.approx(near.cost, rel=1e-9)
+    assert_allclose(far.weights, near.weights, atol=1e-6)
+
+
+def test_a_loss_that_reaches_zero_is_not_unbounded():
+    fit = jaxreg.solve(X, LOGIT > 0, loss=lambda z, y: jnp.maximum(0, 1 - (2 * y - 1) * z) ** 2)
+    assert (fit.status, fit.cost) == ("converged", pytest.approx(0, abs=1e-20))

@@ -13,7 +13,7 @@ from scipy.optimize import curve_fit, least_squares
 import jaxreg
 from jaxreg import FitWarning
 from scripts.nist_nonlinear import digits, model_of
-from tests.oracles import table, with_ones
+from tests.oracles import allow_warnings, table, with_ones
 
 
 @pytest.mark.parametrize("number", range(27))
@@ -104,3 +104,27 @@ def test_a_model_too_large_for_a_jacobian():
     fit = jaxreg.solve(X, y, model=lambda p, X: X @ p[1:] + p[0], init=np.zeros(601))
     assert fit.status == "converged" and "Jacobian" in fit.inference_note
     assert_allclose(fit.predict(X), with_ones(X) @ np.linalg.lstsq(with_ones(X), y)[0], atol=1e-5)
+
+
+def test_a_penalty_does_not_make_an_optimum_of_a_saddle():
+    options = {"model": lambda p, X: p[0] * p[1] * X[:, 0], "l2": 1e-3}
+    with pytest.warns(FitWarning, match="stalled.*saddle"):
+        jaxreg.fit(X, Y, init=np.zeros(2), **options)
+    fit = jaxreg.fit(X, Y, init=np.array([1, 2]), **options)
+    assert (fit.status, fit.params.prod()) == ("converged", pytest.approx((X @ Y - 1e-3) / (X @ X)))
+
+
+@allow_warnings
+def test_a_small_network_with_kinks_fits_down_to_about_the_noise_from_most_starts():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 3))
+    y = np.sin(2 * X[:, 0]) + 0.1 * rng.normal(size=400)
+
+    def network(p, X):
+        return jax.nn.relu(X @ p["W"] + p["c"][None]) @ p["v"] + p["b"]
+
+    def start(rng):
+        return {"W": rng.normal(size=(3, 16)), "c": np.zeros(16), "v": 0.1 * rng.normal(size=16), "b": 0}
+
+    fits = [jaxreg.fit(X, y, model=network, init=start(np.random.default_rng(seed))) for seed in (1, 2, 3)]
+    assert np.median([fit.r2 for fit in fits]) > 0.95  # The noise allows 0.98, and there are local optima.

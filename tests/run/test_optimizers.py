@@ -132,6 +132,11 @@ def test_optimizers_reach_the_optimum_with_no_rate(name):
     assert_allclose(jaxreg.fit(X, Y, optimizer=name).weights, least_squares(X, Y)[1:], atol=1e-5)
 
 
+def test_a_default_rate_that_is_too_small_for_the_target():
+    fit = jaxreg.fit(X, 500 + 100 * Y, optimizer="schedule_free_adamw")
+    assert_allclose(fit.weights, 100 * least_squares(X, Y)[1:], atol=1e-3)
+
+
 def test_a_schedule_free_optimizer_gives_its_average(x64):
     optimizer, A = optax.contrib.schedule_free_sgd(0.3), jnp.asarray(with_ones(scaled(X)))
     theta = jnp.zeros(5)

@@ -1,5 +1,6 @@
 """A loss, a model or a schedule means what it means at the time of the call."""
 
+import copy
 import pickle
 import sys
 
@@ -56,6 +57,15 @@ def test_a_fit_keeps_the_values_that_it_was_fitted_with(monkeypatch):
         column = abs(X[:, 0]) ** power
         assert_allclose(fit.params, least_squares(column, Y))
         assert_allclose(fit.predict(X[:3]), fit.params[0] + fit.params[1] * column[:3])
+
+
+def test_a_copy_never_takes_on_another_program(monkeypatch):
+    fit = jaxreg.fit(X, Y, model=powered, init=np.ones(2))
+    pickled = pickle.dumps(fit)
+    monkeypatch.setitem(powered.__globals__, "POWER", 2)  # A whole power is another operation.
+    assert_array_equal(copy.deepcopy(fit).predict(X), fit.predict(X))
+    with pytest.raises(ValueError, match="no longer computes"):
+        pickle.loads(pickled)
 
 
 def test_an_array_that_is_written_to_later():
@@ -126,6 +136,8 @@ def test_a_parameter_may_have_any_name(name, options):
     [
         {"model": lambda p, X: p * (X[:, 0] - X[:, 0].mean()), "init": 1.0},
         {"model": lambda p, X: p * jnp.cumsum(X[:, 0]), "init": 1.0},
+        {"model": lambda p, X: p[0] + p[1] * jnp.cumsum(X[:, 0]), "init": np.zeros(2)},
+        {"model": lambda p, X: jax.lax.while_loop(lambda u: u < 9, lambda u: 2 * u, p) * X[:, 0], "init": 1},
         {"loss": lambda z, y: (z - y) ** 2 / jnp.var(y)},
         {"loss": lambda z, y: (z - y) ** 2 * np.arange(120)},
         {"loss": lambda z, y: (z - y) ** 2 if z[0] > 0 else z},

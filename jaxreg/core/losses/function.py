@@ -1,4 +1,7 @@
-"""Any function as a loss. It declares nothing, so its shape is found by trying it."""
+"""Any function as a loss. It declares nothing, so its shape is found by trying it.
+
+That is a guess from some points. A solver takes it as a guide, and rests its verdict on all the rows.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,6 @@ from typing import TYPE_CHECKING
 import jax
 import numpy as np
 
-from jaxreg.core.algebra import padded
 from jaxreg.core.compiled import compiled
 from jaxreg.core.losses.loss import Loss, Shape
 from jaxreg.core.rowwise import row_losses
@@ -33,8 +35,7 @@ class Function(Loss):
         return row_losses(self.traced, prediction, y)
 
     def shape(self, y: Vector, spread: float) -> Shape:
-        targets = np.unique(y)
-        targets = np.asarray(padded(targets[:: -(-len(targets) // _TRIED_TARGETS)], _TRIED_TARGETS))[:, None]
+        targets = np.quantile(np.unique(y), np.linspace(0, 1, _TRIED_TARGETS), method="nearest")[:, None]
         near_y = targets + np.maximum(spread, 1e-6 * abs(targets)) * _OFFSETS[None]
         near_zero = np.broadcast_to(_OFFSETS, near_y.shape)  # where a logit or a log would be
         (slopes, bends), (other_slopes, other_bends) = (
@@ -42,7 +43,10 @@ class Function(Loss):
         )
 
         below, above = np.split(slopes, 2, axis=1)
-        is_least_at_y = not (below > 0).any() and not (above < 0).any()
+        is_defined_at_y = (
+            np.isfinite(below[:, -1] + above[:, 0]).mean() > 0.5
+        )  # A log link may overflow there.
+        is_least_at_y = bool(is_defined_at_y) and not (below > 0).any() and not (above < 0).any()
         is_convex = _never_falls(slopes) and _never_falls(other_slopes)
         is_kinked = _is_constant(below) and _is_constant(above) and below[0, 0] < 0 < above[0, 0]
         # Descent goes from 0 to the optimum. Only where that is at y does the bend there count.
@@ -89,4 +93,4 @@ def _never_falls(slopes: Matrix) -> bool:
 
 
 def _is_constant(slopes: Matrix) -> bool:
-    return bool(np.ptp(slopes) <= 1e-12 * abs(slopes[0, 0]))
+    return bool(np.isfinite(slopes).all() and np.ptp(slopes) <= 1e-12 * abs(slopes[0, 0]))

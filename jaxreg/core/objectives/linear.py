@@ -55,6 +55,22 @@ class Linear(InPasses):
     def penalty_at(self, params: Vector) -> float:
         return 0.5 * float(np.sum((self.penalty @ params) ** 2))
 
+    def has_its_kink_in_every_row(self) -> bool:
+        """A function's kink was seen at a few targets. At others it may be steeper, or lie elsewhere."""
+        assert self.shape.kink is not None
+        below, above = self.shape.kink
+
+        def mismatches(block: Block) -> Vector:
+            near = 1e-6 * np.maximum(self.unit, np.abs(block.y))
+            sides = [(-below, -near), (above, near), (-below, -1e7 * near), (above, 1e7 * near)]
+            slopes = [
+                self.for_rows(loss_and_slope, block.y + offset, block.y)[1] / wanted
+                for wanted, offset in sides
+            ]
+            return np.sum(~np.isclose(slopes, 1, rtol=1e-12, atol=0), dtype=float)
+
+        return not self.rows.total(mismatches)
+
     def measured_metric(self) -> Matrix:
         """The matrix of `metric`, from a pass over these rows. They may be only a sample."""
         return self._with_penalty(self._products(lambda block: np.ones(len(block.y))))

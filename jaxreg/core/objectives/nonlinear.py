@@ -57,6 +57,19 @@ class Nonlinear(InPasses):
         """F, with FᵀF the mean product of the derivatives of a prediction by the parameters."""
         return self._with_jacobian(self.objective._replace(loss=squared), params, 0.0)[1]
 
+    def is_at_a_saddle(self, params: Vector) -> bool:
+        """Along directions that the Jacobian does not see, Gauss-Newton knows only the penalty."""
+        if not self.objective.ridge or len(params) > MOST_JACOBIAN_PARAMETERS:
+            return False
+        spectrum = factorise(self.jacobian_factor(params))
+        unseen = np.linalg.qr(spectrum.right[:, ~spectrum.is_real] / spectrum.lengths[:, None])[0].T
+        reach = 1e-5 * max(float(np.linalg.norm(params)), 1)
+        changes = [
+            self.evaluate(params + step).gradient - self.evaluate(params - step).gradient
+            for step in reach * unseen
+        ]
+        return bool(changes) and bool(np.linalg.eigvalsh(changes @ unseen.T).min() < 0)
+
     def sensitivities(self, params: Vector) -> Vector:
         """The lengths of the Jacobian's columns, roughly, for a model with too many to form."""
         squares = self.mean(lambda block: column_lengths(self._sketch(params, block)) ** 2)

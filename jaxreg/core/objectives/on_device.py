@@ -92,7 +92,8 @@ class OnDevice:
     def _gap(self, params: PyTree, cost: Array, step: Array | int) -> Gap | None:
         if self.baseline is None:
             return None
-        gap = jnp.maximum(cost - self.baseline.cost, 0)
+        gap, is_exact = cost - self.baseline.cost, self.last_step is None or step == self.last_step
+        is_beaten = is_exact & (gap < -10 * self.baseline.tolerance)  # So the loss was not convex after all.
+        gap = jnp.where(is_beaten, jnp.nan, jnp.maximum(gap, 0))
         is_near = self.baseline.distance.cost(params)[1].is_closed
-        is_exact = self.last_step is None or step == self.last_step
         return Gap(gap, is_near & is_exact & (gap <= self.baseline.tolerance))

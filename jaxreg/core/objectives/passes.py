@@ -59,6 +59,26 @@ class Rows(Protocol):
         """In memory: the few rows that `function` makes of each block."""
 
 
+@dataclass(frozen=True)
+class Shifted:
+    """The same rows, with y measured from an origin."""
+
+    rows: Rows
+    origin: float
+    count = property(lambda self: self.rows.count)
+    weight = property(lambda self: self.rows.weight)
+    block_length = property(lambda self: self.rows.block_length)
+
+    def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
+        return self.rows.total(lambda block: function(block._replace(y=block.y - self.origin)))
+
+    def condensed(self, function: Callable[[Block], Block]) -> Rows:
+        return self.rows.condensed(lambda block: function(block._replace(y=block.y - self.origin)))
+
+    def sample(self) -> Rows | None:
+        return None if (rows := self.rows.sample()) is None else Shifted(rows, self.origin)
+
+
 class Point(NamedTuple):
     params: Vector
     cost: float

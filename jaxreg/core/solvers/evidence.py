@@ -1,4 +1,8 @@
-"""What it takes to call a smooth problem converged. No test here has units, and a level cost is not one."""
+"""What it takes to call a smooth problem converged. No test here has units, and a level cost is not one.
+
+Three quantities give the scale. The *pull* is the root mean square of the rows' slopes, the *bend* is the
+loss's second derivative, and the *unit* is a typical difference between predictions.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +12,7 @@ import numpy as np
 
 from jaxreg.core.algebra import EPS
 from jaxreg.core.losses.function import Function
+from jaxreg.core.objectives.nonlinear import Nonlinear
 from jaxreg.core.objectives.passes import InPasses, Point
 from jaxreg.core.solver import Status
 
@@ -83,10 +88,12 @@ class Evidence(NamedTuple):
         return self._is_perfect_fit() or (self.is_determined and is_balanced and is_still)
 
     def is_refuted(self) -> bool:
-        """A user's function may have a wrong derivative. Near an optimum, no value is below the tangent."""
+        """A user's function may have a saddle, or a wrong derivative that puts values below its tangent."""
         objective, point = self.objective, self.point
         if objective.objective.model is None and not isinstance(objective.objective.loss, Function):
             return False
+        if isinstance(objective, Nonlinear) and objective.is_at_a_saddle(point.params):
+            return True
         if (sample := objective.on_sample()) is not None:
             objective, point = sample, sample.evaluate(point.params)
         steps = [sign * 1e-4 * self.reach * self.distances.unit_step for sign in (-1, 1)]
@@ -121,6 +128,7 @@ class Record(NamedTuple):
 
     def after(self, evidence: Evidence, gain: float) -> Record:
         """`gain` is the step's fall in the cost, as its slopes measured it."""
+        # Either is progress: a gradient that is smaller by a hundredth, or a cost lower in its tenth digit.
         is_closer = evidence.imbalance < 0.99 * self.least_imbalance
         has_gained = gain > 1e-10 * evidence.point.pull * evidence.reach and not evidence.allows_optimum()
         least = min(self.least_imbalance, evidence.imbalance)

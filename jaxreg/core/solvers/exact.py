@@ -9,7 +9,7 @@ from jaxreg.core.solver import Solver, Status
 from jaxreg.core.solvers.interior_point import InteriorPoint
 from jaxreg.core.solvers.lbfgs import Lbfgs
 from jaxreg.core.solvers.newton import Newton
-from jaxreg.core.solvers.trust_region import TrustRegion
+from jaxreg.core.solvers.relay import Relay
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Vector
@@ -22,7 +22,7 @@ class ExactSolver(Protocol):
 
 
 # The first that suits an objective is taken.
-EXACT_SOLVERS: list[ExactSolver] = [InteriorPoint, Newton, TrustRegion, Lbfgs]
+EXACT_SOLVERS: list[ExactSolver] = [InteriorPoint, Newton, Relay, Lbfgs]
 # The cost is then within about 1e-9 of the optimum's, which is as near as a descent can see.
 _NEAR_ENOUGH = 3e-5
 

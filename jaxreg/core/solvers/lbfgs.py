@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -46,6 +47,8 @@ class Lbfgs:
     def step(self, objective: Nonlinear, iterate: Iterate[Memory], step: Array | int) -> Iterate[Memory]:
         before, effects, secants, direction, record = iterate.memory
         length, _, point = search(objective.evaluate, before, direction, is_convex=False, flatness=0.9)
+        if not length and not secants:  # Not even the steepest way leads down.
+            return _iterate(iterate.memory._replace(record=record._replace(idle_steps=sys.maxsize)))
         secants = with_secant(secants, before, point) if length else ()
         gain = -length * float(before.gradient @ direction)
         # Effects change along the way, and a verdict must rest on today's.
@@ -56,7 +59,7 @@ class Lbfgs:
         return _iterate(Memory(point, effects, secants, direction, record))
 
     def terminate(self, objective: Nonlinear, iterate: Iterate[Memory], step: Array | int) -> Status:
-        return iterate.memory.record.verdict(self.tolerance, is_last=int(step) >= self.steps, patience=50)
+        return iterate.memory.record.verdict(self.tolerance, is_last=int(step) >= self.steps, patience=20)
 
 
 def _direction(objective: Nonlinear, point: Point, effects: Vector, secants: tuple[Secant, ...]) -> Vector:
@@ -71,12 +74,13 @@ def _direction(objective: Nonlinear, point: Point, effects: Vector, secants: tup
 
 def _evidence(objective: Nonlinear, point: Point, effects: Vector, step: Vector) -> Evidence:
     """The gradient is tested a parameter at a time, each against its own effect."""
+    by_the_penalty_alone = np.sqrt(float(objective.objective.ridge) / objective.typical_bend)
     gradient, move, size = (
         float(np.linalg.norm(each))
         for each in (point.gradient / nonzero(effects), step * effects, point.params * effects)
     )
     distances = Distances(gradient, move, size, 1.0, irregular(len(effects)) / nonzero(effects))
-    return Evidence(objective, point, distances, is_determined=bool(effects.all()))
+    return Evidence(objective, point, distances, is_determined=bool((effects > by_the_penalty_alone).all()))
 
 
 def _iterate(memory: Memory) -> Iterate[Memory]:

@@ -19,16 +19,20 @@ def endless_descent(objective: Linear, params: Vector, step: Vector) -> Vector |
     line, direction = objective.lift @ params, _main_part(objective, objective.lift @ step)
 
     def slopes_along(block: Block) -> Vector:
-        """Of the cost, here and at infinity."""
+        """Of the cost, further on and at infinity."""
         prediction, move = along(line, block), along(direction, block)
         terms = np.abs(direction[0]) + np.abs(block.X) @ np.abs(direction[1:])
         move = move * (np.abs(move) > 1e-8 * terms)  # Rows on the boundary stay put, but for rounding.
-        far = prediction + np.sign(move) * 1e6 * (objective.unit + np.abs(prediction) + np.abs(block.y))
-        here, there = (objective.for_rows(loss_and_slope, at, block.y)[1] for at in (prediction, far))
-        return np.array([block.dot(here, move), block.dot(there, move)])
+        way = np.sign(move)
+        # A loss such as the squared hinge ends its fall a little past 0, and then has an optimum.
+        further = way * (np.maximum(way * prediction, 0) + 4 * objective.unit)
+        far = prediction + way * 1e6 * (objective.unit + np.abs(prediction) + np.abs(block.y))
+        return np.array(
+            [block.dot(objective.for_rows(loss_and_slope, at, block.y)[1], move) for at in (further, far)]
+        )
 
-    here, at_infinity = objective.mean(slopes_along)
-    return direction if here < 0 and at_infinity <= 0 else None
+    further_on, at_infinity = objective.mean(slopes_along)
+    return direction if further_on < 0 and at_infinity <= 0 else None
 
 
 def _main_part(objective: Linear, direction: Vector) -> Vector:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from jaxreg.core.algebra import EPS, column_lengths, nonzero
-from jaxreg.core.loop import minimise
 from jaxreg.core.losses.squared import Squared
 from jaxreg.core.objectives.nonlinear import MOST_JACOBIAN_PARAMETERS, Nonlinear
 from jaxreg.core.objectives.passes import InPasses, Point
@@ -52,9 +51,6 @@ class TrustRegion:
         return isinstance(objective, Nonlinear) and len(params) <= MOST_JACOBIAN_PARAMETERS
 
     def init(self, objective: Nonlinear, params: Vector) -> Iterate[Memory]:
-        if (sample := objective.on_sample()) is not None:
-            solution = minimise(replace(self, tolerance=1e-4), sample, params)
-            params = solution.iterate.params if solution.status == Status.CONVERGED else params
         quadric = _quadric(objective, *objective.expand(params, _DAMPING))
         units = _units(quadric, np.zeros_like(params), objective.unit)
         return _iterate(Memory(quadric, units, len(params) ** 0.5, Record(quadric.evidence)))
