@@ -7,6 +7,7 @@ import sys
 from functools import partial
 
 import duckdb
+import numpy as np
 import pandas as pd
 
 from benchmarks.timing import Process, synthetic
@@ -22,6 +23,13 @@ import sys, pandas
 from sklearn.linear_model import LinearRegression
 frame = (pandas.read_parquet if sys.argv[1].endswith("parquet") else pandas.read_csv)(sys.argv[1])
 print(LinearRegression().fit(frame.iloc[:, :-1], frame.iloc[:, -1]).coef_.tolist())
+"""
+LOGISTIC_SCRIPT = """
+import sys, pandas
+from sklearn.linear_model import LogisticRegression
+frame = pandas.read_parquet(sys.argv[1])
+model = LogisticRegression(C=float("inf"), solver="newton-cholesky", tol=1e-8)
+print(model.fit(frame.iloc[:, :-1], frame.iloc[:, -1]).coef_[0].tolist())
 """
 GLOB_SCRIPT = """
 import glob, sys, pandas
@@ -54,6 +62,7 @@ def cases(size, folder):
         "`jaxreg fit`, a glob of 1,000 files of 100 rows",
         partial(on_glob, folder, max(2, int(1000 * size))),
     )
+    yield "`jaxreg solve --loss logistic`, 2 GB Parquet", partial(on_classes, folder, int(12_500_000 * size))
     rows = int(1_000_000 * size)
     yield (
         "script: fit, 1,000,000 × 100 (800 MB)",
@@ -94,10 +103,18 @@ def on_glob(folder, files):
     return fitting(folder, folder / "part*.csv", GLOB_SCRIPT)
 
 
-def fitting(folder, path, script):
+def on_classes(folder, rows):
+    X, y = synthetic(rows, 20)
+    is_high = (y - y.mean()) / y.std() > np.random.default_rng(1).logistic(size=rows)
+    path = folder / "table.parquet"
+    pd.DataFrame(X, copy=False).add_prefix("c").assign(y=1.0 * is_high).to_parquet(path)
+    return fitting(folder, path, LOGISTIC_SCRIPT, ["solve", "--loss", "logistic"])
+
+
+def fitting(folder, path, script, command=("fit",)):
     return (
         lambda: python(
-            folder, "-m", "jaxreg", "fit", path, "--json", parse=lambda text: json.loads(text)["weights"]
+            folder, "-m", "jaxreg", *command, path, "--json", parse=lambda text: json.loads(text)["weights"]
         ),
         {"pandas + scikit-learn": lambda: python(folder, "-c", script, path)},
     )
