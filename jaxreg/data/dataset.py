@@ -128,7 +128,7 @@ def reopen_dataset(schema: Schema, X: Any, y: object, read: ReadOptions) -> Data
         X = X.to_frame().T  # one row of a DataFrame
     table = _open(X, read, width=len(used) if len(used) > 1 else None)
     found = _match(schema, table, is_frame=is_pandas(X, "DataFrame"))
-    columns = tuple(_as_in(table, replace(column, name=found[column.name])) for column in schema.columns)
+    columns = tuple(_as_in(table, column, found[column.name]) for column in schema.columns)
     target = find_side(table, found.get(schema.target, schema.target) if y is None else y, "y")
     return Dataset(table, replace(schema, columns=columns), (), {}, target, None)
 
@@ -161,10 +161,11 @@ def _match(schema: Schema, table: Table | ArrayTable, *, is_frame: bool) -> dict
     return found
 
 
-def _as_in(table: Table | ArrayTable, column: Column) -> Column:
+def _as_in(table: Table | ArrayTable, column: Column, name: str) -> Column:
     """New data may leave off a column's unit, but may not change it."""
-    is_bare = column.unit and table.choose([column.name], asked=False)[0] == (Column(column.name),)
-    return Column(column.name) if is_bare else column
+    if column.unit and table.choose([name], asked=False)[0] == (Column(name),):
+        return Column(name)
+    return column if name == column.name else replace(column, name=name)
 
 
 def _default_columns(
