@@ -4,7 +4,7 @@ import numpy as np
 import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -184,6 +184,16 @@ def test_an_outlier_in_the_held_out_rows_does_not_reach_the_training_fit(scale):
     for rows in (test, test[:-1]):
         error = jaxreg.sweep(wild, Y, cv=[(train, rows)], **options).table.cv_mse[0]
         assert error == pytest.approx(np.mean((alone.predict(wild[rows]) - Y[rows]) ** 2), rel=1e-9)
+
+
+@allow_warnings
+def test_the_validation_loss_is_the_loss_that_was_trained():
+    is_high, cv, penalties = np.median(Y) < Y, KFold(4, shuffle=True, random_state=0), [0.3, 3, 30]
+    sweep = jaxreg.sweep(X, is_high, loss="logistic", l2=penalties, cv=cv)
+    for l2, found in zip(penalties, sweep.table.cv_loss, strict=True):
+        model = make_pipeline(StandardScaler(), LogisticRegression(C=1 / l2, solver="newton-cg", tol=1e-10))
+        expected = -cross_val_score(model, X, is_high, cv=cv, scoring="neg_log_loss").mean()
+        assert_allclose(found, expected, rtol=1e-5)
 
 
 def test_folds_are_even_and_do_not_depend_on_batches():
