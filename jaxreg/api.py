@@ -5,14 +5,24 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any, Never, ParamSpec, TypeVar
+from typing import Any, Literal, Never, ParamSpec, TypeVar
 
 from jaxreg.core.columns import Scale
 from jaxreg.data.folds import CrossValidation
 from jaxreg.data.reading import Words
 from jaxreg.pipeline import run_fit, run_solve, run_sweep
 from jaxreg.results import Fit, Sweep
-from jaxreg.run.arguments import Data, LossLike, Model, Numbers, OptimizerLike, Schedule, Several, Side
+from jaxreg.run.arguments import (
+    CovType,
+    Data,
+    LossLike,
+    Model,
+    Numbers,
+    OptimizerLike,
+    Schedule,
+    Several,
+    Side,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,6 +37,7 @@ def fit(
     scale: Scale | None = "auto",
     ddof: int = 0,
     intercept: bool = True,
+    l1: float = 0.0,
     l2: float = 0.0,
     sample_weight: Side | None = None,
     counts: bool = False,
@@ -74,6 +85,7 @@ def fit(
             if the pace is left to jaxreg and would be slow. It leaves the features of a `model` alone.
         ddof: 0 or 1: z-scores divide by m − ddof. Default: 0.
         intercept: Whether the linear model has one. Default: True.
+        l1: The lasso penalty: adds l1·‖w‖₁ on the scaled weights to J. Default: 0.
         l2: The ridge penalty on the scaled weights, or on all of a `model`'s parameters. Default: 0.
         sample_weight: The sᵢ, as an array or a column's name; m is their sum. Default: all 1.
         counts: Whether a weight counts rows, for standard errors. Default: False, so weights are relative.
@@ -120,12 +132,15 @@ def solve(
     scale: Scale | None = "auto",
     ddof: int = 0,
     intercept: bool = True,
+    l1: float = 0.0,
     l2: float = 0.0,
     sample_weight: Side | None = None,
     counts: bool = False,
     loss: LossLike | None = None,
     model: Model | None = None,
     init: Any = None,
+    cov_type: CovType = "nonrobust",
+    cluster: Side | None = None,
     distributed: bool = False,
     progress: bool = True,
     sep: str | None = None,
@@ -149,6 +164,10 @@ def solve(
     Example:
         >>> solve([1, 2, 3, 4, 5], [3, 5, 7, 9, 500], loss="absolute").weights.round(6)
         array([2.])
+
+    Inference options:
+        cov_type: "HC0" to "HC3" for errors that allow unequal variances. Default: "nonrobust".
+        cluster: Each row's cluster, as an array or a column's name. Default: rows are independent.
     """
     given = _given(solve, locals())
     return run_solve(X, y, given)
@@ -176,6 +195,7 @@ def sweep(
     scale: Several[Scale | None] = "auto",
     ddof: Numbers[int] = 0,
     intercept: Several[bool] = True,
+    l1: Numbers[float] | Literal["path"] = 0.0,
     l2: Numbers[float] = 0.0,
     sample_weight: Side | None = None,
     counts: bool = False,

@@ -10,7 +10,7 @@ import jaxreg
 from jaxreg import api
 from jaxreg.core import normal_equation
 from jaxreg.data.reading import READ_OPTIONS, FileOptions
-from jaxreg.run.options import DESCENT_OPTIONS, OPTIONS, Options
+from jaxreg.run.options import DESCENT_OPTIONS, INFERENCE_OPTIONS, OPTIONS, Options
 from tests.oracles import ROOT, allow_warnings, run_python
 
 
@@ -21,7 +21,7 @@ def test_every_option_is_in_the_signature_with_its_meaning_and_default(function)
         for name, each in inspect.signature(function).parameters.items()
         if each.kind is each.KEYWORD_ONLY
     }
-    absent = DESCENT_OPTIONS if function is jaxreg.solve else ()
+    absent = DESCENT_OPTIONS if function is jaxreg.solve else INFERENCE_OPTIONS
     assert keywords.keys() - {"cv"} == {*OPTIONS, *READ_OPTIONS} - set(absent)
     assert set(FileOptions.__annotations__) == set(READ_OPTIONS)
     for name, default in keywords.items():

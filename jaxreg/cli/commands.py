@@ -65,7 +65,7 @@ def fit(file: str, **options: Any) -> int:
     return _estimate(jaxreg.fit, file, **options)
 
 
-@command(flags.DATA | flags.COUNTS | flags.JSON | flags.KEEP | flags.READ)
+@command(flags.DATA | flags.INFERENCE | flags.JSON | flags.KEEP | flags.READ)
 def solve(file: str, **options: Any) -> int:
     """Solve exactly, with standard errors."""
     return _estimate(jaxreg.solve, file, **options)

@@ -20,6 +20,10 @@ def number(text: str) -> float:
     return float(text)
 
 
+def number_or_path(text: str) -> float | str:
+    return text if text == "path" else float(text)
+
+
 def whole_number(text: str) -> int:
     if not float(text).is_integer():
         raise ValueError
@@ -49,6 +53,7 @@ DATA = {
     "intercept": Flag(
         "Whether to fit an intercept. Default: yes.", spellings=("--intercept/--no-intercept",)
     ),
+    "l1": Flag("The lasso penalty on the scaled weights. In a sweep, path tries 100.", "X", number_or_path),
     "l2": Flag("The ridge penalty on the scaled weights.", "X", number),
     "sample_weight": Flag("The column of row weights.", "NAME"),
     "loss": Flag(
@@ -73,7 +78,11 @@ DESCENT = {
     "record_every": Flag("Keep every Nth cost in the history.", "N", whole_number),
 }
 CV = {"cv": Flag("Rank trials by their error in this many folds.", "N", whole_number)}
-COUNTS = {"counts": Flag("The weights count rows. Default: they are relative.", spellings=("--counts",))}
+INFERENCE = {
+    "counts": Flag("The weights count rows. Default: they are relative.", spellings=("--counts",)),
+    "cov_type": Flag("nonrobust, or HC0 to HC3 for errors that allow unequal variances.", "NAME"),
+    "cluster": Flag("The column that names each row's cluster.", "NAME"),
+}
 JSON = {"json": Flag("Print one JSON object.", spellings=("--json",))}
 KEEP = {
     "plot": Flag("Draw the result in this PNG, SVG or PDF file.", "FILE"),

@@ -54,6 +54,7 @@ class Fit:
     theta: Vector | None = None
     scale: str
     intercept: bool
+    l1: float = 0.0
     l2: float
     loss: str
 

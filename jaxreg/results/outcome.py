@@ -31,6 +31,7 @@ STATUS_NAMES = np.array([each.name.lower() if each != Status.RUNNING else "inter
 class Outcome:
     positions: Indices  # in the grid
     trials: Trials
+    l1: Vector
     l2: Vector
     losses: list[str]
     r2: Vector
@@ -56,6 +57,7 @@ class Outcome:
             **self.facts,
             **self._model(row),
             scale=trials.scale,
+            l1=float(self.l1[row]),
             l2=float(self.l2[row]),
             loss=self.losses[row],
             status=STATUS_NAMES[status[row]].item(),
@@ -108,6 +110,7 @@ def outcome_of(task: Task, trials: Trials, validation: Validation | None) -> Out
     return Outcome(
         task.group.positions[lanes],
         trials if validation is None else with_fold_verdicts(trials, validation),
+        l1=task.group.lanes.l1[lanes],
         l2=task.group.lanes.l2[lanes],
         losses=[names[loss] for loss in losses],
         r2=r2_of(task, trials),

@@ -39,9 +39,11 @@ def ranking_measure(columns: list[str], is_loss_varied: bool) -> str:
 
 def why_costs_differ(grid: Grid) -> str:
     """Why the grid's trials cannot be ranked without validation, if they cannot."""
-    is_penalised = any(grid.values("l2", 0))
+    is_penalised = any(grid.values("l1", 0)) or any(grid.values("l2", 0))
     unlike = [
-        name for name in ("l2", "loss", *(("ddof", "scale") if is_penalised else ())) if _varies(grid, name)
+        name
+        for name in ("l1", "l2", "loss", *(("ddof", "scale") if is_penalised else ()))
+        if _varies(grid, name)
     ]
     if not unlike:
         return ""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
 
 import jax
 import numpy as np
@@ -27,6 +27,7 @@ Side: TypeAlias = ArrayLike | ArrowStream | str  # the target or the weights: va
 Several: TypeAlias = T | Sequence[T]
 Numbers: TypeAlias = T | Sequence[T] | np.ndarray | jax.Array
 
+CovType: TypeAlias = Literal["nonrobust", "HC0", "HC1", "HC2", "HC3"]
 LossLike: TypeAlias = Callable[..., Any] | str
 Model: TypeAlias = Callable[[Any, Any], Any]  # its parameters are any pytree
 Schedule: TypeAlias = Callable[[Any], ArrayLike]

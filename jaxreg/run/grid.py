@@ -18,7 +18,7 @@ from jaxreg.core.losses.loss import Loss
 from jaxreg.data.reading import READ_OPTIONS
 from jaxreg.errors import InputError, option, refuse_unknown
 from jaxreg.run.optimizers import EMPTY, accepts, defaults_of, factory_of
-from jaxreg.run.options import OPTIONS, checked, is_list
+from jaxreg.run.options import INFERENCE_OPTIONS, OPTIONS, SIDES, checked, is_list
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices
@@ -29,9 +29,9 @@ LADDER_RUNGS = 8
 UNUSED = -1  # by a trial whose optimizer has no such setting
 # The axis of a sweep that was given no rates.
 RUNG = "ladder rung"
-_NEVER_VARIED = ("features", "sample_weight", "counts", "init", "distributed", "progress", "record_every")
+_NEVER_VARIED = (*SIDES, "features", "counts", "init", "distributed", "progress", "record_every")
 # These choose the model, not the way to it: varying only them calls for the optimum of each.
-_MODEL_OPTIONS = {"l2", "degree", "intercept", "loss"}
+_MODEL_OPTIONS = {"l1", "l2", "degree", "intercept", "loss"}
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,8 @@ class Grid:
 def make_grid(given: Mapping[str, Any], caller: str) -> Grid:
     """`caller` is the public function's name. Only "sweep" takes lists."""
     _refuse_tracers(given)
+    if caller != "solve" and (asked := [name for name in INFERENCE_OPTIONS if name in given]):
+        raise InputError(f"{option(asked[0])} is an option of solve. A descent has no standard errors")
     factories = _factories(given, caller)
     _refuse_unknown_keywords(given, factories)
     lists = {name: value for name, value in given.items() if _is_axis(name, value, factories)}

@@ -19,6 +19,7 @@ from jaxreg.data.reading import READ_OPTIONS, read_options
 from jaxreg.data.tables import ReadOptions
 from jaxreg.data.terms import MAX_POWER
 from jaxreg.errors import InputError, listing, option
+from jaxreg.run.arguments import CovType
 from jaxreg.run.functions import as_loss
 from jaxreg.run.optimizers import as_optimizer, is_built
 
@@ -37,9 +38,12 @@ class Options:
     scale: Scale = "auto"
     ddof: int = 0
     intercept: bool = True
+    l1: float = 0.0
     l2: float = 0.0
     sample_weight: Side | None = None
     counts: bool = False
+    cov_type: CovType = "nonrobust"
+    cluster: Side | None = None
     distributed: bool = False
     progress: bool = True
 
@@ -78,6 +82,8 @@ class Options:
 
 
 OPTIONS = tuple(each.name for each in fields(Options))[:-2]
+SIDES = ("sample_weight", "cluster")  # They have a value for each row.
+INFERENCE_OPTIONS = ("cov_type", "cluster")
 DESCENT_OPTIONS = OPTIONS[OPTIONS.index("learning_rate") :]
 
 
@@ -105,18 +111,21 @@ def _whole(least: int, most: int = MOST_STEPS) -> Rule:
     return Rule(allows, f"a whole number from {least} to {most:,}")
 
 
+def _one_of(words: tuple[str, ...]) -> Rule:
+    return Rule(lambda value: isinstance(value, str) and value in words, f"one of {listing(words)}")
+
+
 _SWITCH = Rule(lambda value: isinstance(value, bool), "True or False")
 _NOT_NEGATIVE = Rule(lambda value: _is_number(value) and value >= 0, "a number, 0 or more")
 _NOT_NAN = Rule(lambda value: not (isinstance(value, float) and math.isnan(value)), "a number")
 _RULES = {
     "features": Rule(len, "a list of at least one term"),
     "degree": _whole(1, MAX_POWER),
-    "scale": Rule(
-        lambda value: isinstance(value, str) and value in get_args(Scale),
-        f"one of {listing(get_args(Scale))}",
-    ),
+    "scale": _one_of(get_args(Scale)),
     "ddof": _whole(0, 1),
+    "l1": _NOT_NEGATIVE,
     "l2": _NOT_NEGATIVE,
+    "cov_type": _one_of(get_args(CovType)),
     **dict.fromkeys(("intercept", "counts", "distributed", "progress"), _SWITCH),
     "loss": Rule(
         lambda value: (
@@ -144,7 +153,7 @@ _RULES = {
 
 def checked(name: str, value: Any) -> Any:
     """One value of one option, in the type that `Options` has for it."""
-    if name in ("sample_weight", *READ_OPTIONS) or (value is None and getattr(Options, name, None) is None):
+    if name in (*SIDES, *READ_OPTIONS) or (value is None and getattr(Options, name, None) is None):
         return value
     if name == "init":
         return _as_floats(value)

@@ -25,6 +25,7 @@ MAX_RECORDS = 250_000_000
 class Lanes(NamedTuple):
     """What differs between the trials of one vmap. Each array has an entry for each."""
 
+    l1: Vector
     l2: Vector
     losses: np.ndarray  # of one class
     settings: dict[str, Vector]  # the optimizer's numbers
@@ -102,7 +103,7 @@ def _is_built_in(value: object) -> bool:
 
 
 def _is_traced(name: str, values: list[Any]) -> bool:
-    if name in ("learning_rate", "l2", RUNG):
+    if name in ("learning_rate", "l1", "l2", RUNG):
         return is_numeric(values)
     # Whole numbers, such as L-BFGS's memory_size, may set shapes.
     return name not in OPTIONS and is_numeric(values) and float in map(type, values)
@@ -121,6 +122,7 @@ def _group(grid: Grid, first: dict[str, Any], positions: Indices) -> Group:
     keywords = _optimizer_keywords(options, has_ladder)
     numeric = [name for name, value in keywords.items() if _is_a_lane(grid, name, value)]
     lanes = Lanes(
+        l1=of_each_trial("l1", options.l1, float),
         l2=of_each_trial("l2", options.l2, float),
         losses=of_each_trial("loss", options.loss, object),
         settings={name: of_each_trial(name, keywords.pop(name), float) for name in numeric},

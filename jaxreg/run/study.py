@@ -16,7 +16,7 @@ from jaxreg.data.memory import hold, hold_if_small
 from jaxreg.data.survey import Survey, take_survey, with_common_levels
 from jaxreg.errors import InputError, option
 from jaxreg.run.grid import Grid, make_grid
-from jaxreg.run.options import Options
+from jaxreg.run.options import SIDES, Options
 from jaxreg.run.plan import Group, groups_of
 from jaxreg.run.task import Task
 from jaxreg.runtime import Runtime, running
@@ -112,9 +112,7 @@ def _described(grid: Grid) -> dict[str, str]:
         return "function" if callable(leaf) and not hasattr(leaf, "link") else str(np.asarray(leaf).tolist())
 
     shared = {
-        name: value
-        for name, value in (grid.fixed | grid.axes).items()
-        if name not in ("sample_weight", "progress")
+        name: value for name, value in (grid.fixed | grid.axes).items() if name not in (*SIDES, "progress")
     }
     return {
         name: repr(list(map(describe, jax.tree.leaves(value, is_leaf=callable))))
