@@ -32,10 +32,10 @@ class Columns(NamedTuple):
 
 
 def describe_columns(summary: Summary, centring: Centring, extremes: Matrix | None) -> Columns:
-    means, deviations = np.asarray(summary.mean_X), summary.X / summary.weight**0.5
+    means, root = np.asarray(summary.mean_X), summary.weight**0.5
     mean = np.asarray(centring.mixed(means)) + centring.offset
-    deviation = column_lengths(centring.mixed(deviations))
-    sizes = np.hypot(means, deviation if centring.mix is None else column_lengths(deviations))
+    deviation = column_lengths(centring.mixed(summary.X)) / root
+    sizes = np.hypot(means, deviation if centring.mix is None else column_lengths(summary.X) / root)
     rounding = 4 * EPS * abs(mean) + 1e-13 * (sizes if centring.mix is None else sizes @ abs(centring.mix))
     return Columns(mean, np.where(deviation > rounding, deviation, 0), extremes)
 

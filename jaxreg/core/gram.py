@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # With columns of length 1, AᵀA holds a direction of this eigenvalue to 11 digits.
 WEAK = 1e-5
+# Up to this many multiplications, an orthogonal factorisation of A costs no more than AᵀA does.
+SMALL_WORK = 1e6
 
 
 def gram_of(columns: Array) -> Matrix:
@@ -31,11 +33,19 @@ def factor_of(gram: Matrix, total: Pass) -> Matrix:
     """
     unit_gram, lengths, divisors = _with_unit_diagonal(gram)
     np.fill_diagonal(unit_gram, 1)  # A column of zeros needs no second look.
-    try:
-        np.linalg.cholesky(unit_gram - WEAK * np.eye(len(gram)))
-    except np.linalg.LinAlgError:
+    if not has_eigenvalues_above(unit_gram, WEAK):
         return _factor_with_weak_directions(unit_gram, divisors, total) * lengths
     return np.linalg.cholesky(unit_gram).T * lengths
+
+
+def has_eigenvalues_above(gram: Matrix, least: float) -> bool:
+    shifted = gram.copy()
+    np.fill_diagonal(shifted, gram.diagonal() - least)
+    try:
+        np.linalg.cholesky(shifted)
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def _factor_with_weak_directions(unit_gram: Matrix, divisors: Vector, total: Pass) -> Matrix:

@@ -49,13 +49,19 @@ def landscapes(problem: LeastSquares, ridge: Vector, *, whiten: bool = False) ->
 
 def condition_number(problem: LeastSquares) -> float:
     """Of the scaled [1, features], before any whitening or penalty."""
-    if not problem.spectrum.has_full_rank:
+    if not problem.has_full_rank:
         return float("inf")
     if _is_uncentred(problem):
         singular = _uncentred(problem, np.zeros(1, int), 0.0).singular
     else:
         singular = np.append(problem.principal.singular, [1.0] * problem.basis.intercept)
     return float(singular.max() / singular.min()) if singular.min() else float("inf")
+
+
+def max_learning_rates(problem: LeastSquares, ridge: float) -> Vector:
+    """2/L, for a batch of one trial."""
+    (landscape,) = landscapes(problem, np.array([ridge]))
+    return 2 / landscape.greatest_curvature
 
 
 def _is_uncentred(problem: LeastSquares) -> bool:

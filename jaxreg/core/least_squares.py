@@ -2,10 +2,15 @@
 
 Along the principal axes of the scaled features there are *whitened* coordinates u, in which the
 unpenalised cost is floor + ½‖u − target‖². Every ridge penalty then has its answer in O(n²).
+
+Nothing is factored until it is read. One answer, the rank and the inverse of the Hessian need no axes, so
+where the problem is large and well conditioned they come from Cholesky's factor.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,7 +19,9 @@ import numpy as np
 
 from jaxreg.core.algebra import EPS, column_lengths
 from jaxreg.core.basis import Basis, Centring, Scaling, Whitening
+from jaxreg.core.cholesky import ILL_CONDITIONED, Cholesky, cholesky
 from jaxreg.core.columns import Columns, describe_columns, scaled_basis
+from jaxreg.core.gram import SMALL_WORK
 from jaxreg.core.spectrum import Spectrum, factorise, graded_svd
 from jaxreg.core.summary import Summary
 
@@ -37,20 +44,61 @@ class LeastSquares:
     columns: Columns
     basis: Basis
     z_size: float  # the root mean square of a z-scored column
-    spectrum: Spectrum[np.ndarray]  # of the centred features, cut to its real directions
-    principal: Principal
-    floor: float  # the least cost
-    null_cost: float  # with no features
+    factorising: Callable[[], AbstractContextManager[None]]  # is entered for each factorisation
+
+    @cached_property
+    def spectrum(self) -> Spectrum[np.ndarray]:
+        """Of the centred features, cut to its real directions."""
+        with self.factorising():
+            return _real_spectrum(self._X(), self.basis, self.columns)
+
+    @cached_property
+    def principal(self) -> Principal:
+        spectrum, basis = self.spectrum, self.basis
+        with self.factorising():
+            target = spectrum.left.T @ self._y
+            if basis.centring.mix is None and basis.intercept and basis.scale in ("zscore", "whiten"):
+                # Centred columns of equal length are z-scores already.
+                return Principal(
+                    spectrum.singular * self.z_size, spectrum.right, target, spectrum.inverse_root
+                )
+            return _principal_axes(spectrum, basis, target)
+
+    @cached_property
+    def floor(self) -> float:
+        """The least cost."""
+        left = self.spectrum.left
+        with self.factorising():
+            residual = self._y - left @ (self._y @ left)
+        return 0.5 * float(residual @ residual)
+
+    @property
+    def null_cost(self) -> float:
+        """With no features."""
+        return 0.5 * float(self._y @ self._y)
 
     @property
     def rank(self) -> int:
-        return len(self.principal.singular) + self.basis.intercept
+        return (self._factor.rank if self._factor else len(self.spectrum.singular)) + self.basis.intercept
 
     @property
+    def has_full_rank(self) -> bool:
+        return self.rank == len(self.columns.mean) + self.basis.intercept
+
+    @cached_property
     def is_dependent(self) -> Mask:
         """The features that others can stand in for."""
-        seen = column_lengths(self.spectrum.right.T) ** 2
+        with self.factorising():
+            seen = self._factor.seen if self._factor else column_lengths(self.spectrum.right.T) ** 2
         return (seen > 0) & (seen < 1 - 1e-9) & ~self.basis.is_constant
+
+    @cached_property
+    def inverse_root(self) -> Matrix:
+        """R, with RRᵀ the inverse of the slopes' Hessian: `principal.readout`, but for a rotation."""
+        if self._factor is None:
+            return self.principal.readout
+        with self.factorising():
+            return self.basis.slopes(self._factor.inverse_root.T).T
 
     @property
     def mean_y(self) -> float:
@@ -80,10 +128,14 @@ class LeastSquares:
 
     def optimum(self, ridge: Vector) -> Matrix:
         """Its coefficients."""
-        slopes = self.reached(ridge) @ self.principal.readout.T
-        return np.column_stack(
-            [(self.summary.mean_Y - slopes @ self.basis.mean_X) * self.basis.intercept, slopes]
-        )
+        return self._with_bias(self.reached(ridge) @ self.principal.readout.T)
+
+    def plain_optimum(self, ridge: float) -> Vector | None:
+        """The coefficients under one penalty, if Cholesky's factor gives them with no digits at risk."""
+        if (factor := self._cholesky(ridge) if ridge else self._factor) is None:
+            return None
+        with self.factorising():
+            return self._with_bias(self.basis.slopes(factor.solve(self._y)[None]))[0]
 
     def r2(self, mean_squared_error: Vector) -> Vector:
         if self.null_cost <= (4 * EPS * self.size_y) ** 2:  # A constant target is met, or it is not.
@@ -104,6 +156,34 @@ class LeastSquares:
         gain = self.z_size * singular / np.hypot(singular, np.sqrt(ridge)[:, None])
         return replace(self.basis, scale="whiten", whitening=Whitening(axes, readout, self.projection, gain))
 
+    @cached_property
+    def _y(self) -> Vector:
+        """With `_X`, such that ‖X·slopes − y‖² is the mean squared error. An intercept takes up the means."""
+        y = np.asarray(self.summary.Y) / self.summary.weight**0.5
+        return y if self.basis.intercept else np.append(self.summary.mean_Y, y)
+
+    def _X(self) -> Matrix:
+        X = np.asarray(self.summary.X) / self.summary.weight**0.5
+        return X if self.basis.intercept else np.vstack([self.summary.mean_X, X])
+
+    @cached_property
+    def _factor(self) -> Cholesky | None:
+        return self._cholesky(0.0)
+
+    def _cholesky(self, ridge: float) -> Cholesky | None:
+        """Of the scaled features."""
+        shape, basis = self.summary.X.shape, self.basis
+        if min(shape) ** 2 * max(shape) <= SMALL_WORK or self.columns.remoteness.max() > ILL_CONDITIONED:
+            return None
+        with self.factorising():
+            scaled = np.asarray(basis.centring.mixed(self._X()))
+            scaled *= ~basis.is_constant / basis.scaling.spread
+            return cholesky(scaled, ridge)
+
+    def _with_bias(self, slopes: Matrix) -> Matrix:
+        bias = (self.summary.mean_Y - slopes @ self.basis.mean_X) * self.basis.intercept
+        return np.concatenate([bias[:, None], slopes], axis=1)
+
 
 def pose(
     summary: Summary,
@@ -113,31 +193,18 @@ def pose(
     scale: str,
     intercept: bool,
     ddof: int,
+    factorising: Callable[[], AbstractContextManager[None]] = nullcontext,
 ) -> LeastSquares:
     z_size = float(1 - ddof / summary.weight) ** 0.5
     columns = describe_columns(summary, centring, extremes)
     basis = scaled_basis(summary, centring, columns, scale, intercept, z_size)
-    X, y = _mean_square_rows(summary, intercept)
-    spectrum = _real_spectrum(X, basis, columns)
-    target = spectrum.left.T @ y
-    if centring.mix is None and intercept and scale in ("zscore", "whiten"):  # These are z-scores already.
-        principal = Principal(spectrum.singular * z_size, spectrum.right, target, spectrum.inverse_root)
-    else:
-        principal = _principal_axes(spectrum, basis, target)
-    floor = 0.5 * float(np.sum((y - spectrum.left @ target) ** 2))
-    return LeastSquares(summary, rows, columns, basis, z_size, spectrum, principal, floor, 0.5 * float(y @ y))
+    return LeastSquares(summary, rows, columns, basis, z_size, factorising)
 
 
 def mean_squared_error(summary: Summary, coefficients: Matrix) -> Vector:
     slopes = coefficients[:, 1:]
     mean_error = coefficients[:, 0] + slopes @ summary.mean_X - summary.mean_Y
     return mean_error**2 + column_lengths(summary.X @ slopes.T - summary.Y[:, None]) ** 2 / summary.weight
-
-
-def _mean_square_rows(summary: Summary, intercept: bool) -> tuple[Matrix, Vector]:
-    """X and y such that ‖X·slopes − y‖² is the mean squared error. An intercept takes up the means."""
-    X, y = np.asarray(summary.X) / summary.weight**0.5, np.asarray(summary.Y) / summary.weight**0.5
-    return (X, y) if intercept else (np.vstack([summary.mean_X, X]), np.append(summary.mean_Y, y))
 
 
 def _real_spectrum(X: Matrix, basis: Basis, columns: Columns) -> Spectrum[np.ndarray]:

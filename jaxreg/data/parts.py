@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from jaxreg.core.gram import factor_of, gram_of
+from jaxreg.core.gram import SMALL_WORK, factor_of, gram_of
 from jaxreg.core.least_squares import LeastSquares, pose
 from jaxreg.core.summary import Summary, merge, summarise_factor
 from jaxreg.data.blocks import Expansion, reduce_blocks
@@ -20,8 +21,6 @@ from jaxreg.runtime.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Indices, Matrix
-
-_SMALL_WORK = 1e6
 
 
 class Part(NamedTuple):
@@ -40,7 +39,7 @@ def summarise_part(design: Design, batch: Batch, rows: Indices | None, wants_ext
     """Summarise `rows` of the batch (default: all), on the device where they are."""
     count, width = len(batch.X if rows is None else rows), len(design.features.products)
     _check_size(count, width - 2)
-    is_small = count <= width or count * width**2 <= _SMALL_WORK
+    is_small = count <= width or count * width**2 <= SMALL_WORK
     factor, weight, count = (_all_rows if is_small else _gram_factor)(design, batch, rows)
     with factorising(len(factor)):
         summary = summarise_factor(factor if count else np.zeros((1, width)))._replace(
@@ -70,14 +69,13 @@ def pose_part(part: Part, design: Design, scale: str, intercept: bool, ddof: int
         raise InputError(
             f"{option('ddof', 1)} needs more than one row; the weights add up to {summary.weight:g}"
         )
-    sizes = np.maximum(
-        np.abs(summary.means), np.abs(summary.deviations).max(axis=0, initial=0) / summary.weight**0.5
-    )
+    spans = [np.maximum(A.max(axis=0, initial=0), -A.min(axis=0, initial=0)) for A in (summary.X, summary.Y)]
+    sizes = np.maximum(np.abs(summary.means), np.append(*spans) / summary.weight**0.5)
     if (is_extreme := ~(sizes < 1e140) | ((sizes > 0) & (sizes < 1e-140))).any():
         raise _out_of_range(design, 1 + int(is_extreme.argmax()))
-    with factorising(len(summary.X)):
-        problem = pose(summary, part.rows, part.extremes, design.centring, scale, intercept, ddof)
-    if not problem.rank:
+    threads = partial(factorising, len(summary.X))
+    problem = pose(summary, part.rows, part.extremes, design.centring, scale, intercept, ddof, threads)
+    if not intercept and problem.basis.is_constant.all():
         raise InputError("every feature is 0 and there is no intercept, so there is nothing to fit")
     return problem
 

@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from jaxreg.core.algebra import column_lengths
-from jaxreg.core.landscape import landscapes
+from jaxreg.core.cholesky import ILL_CONDITIONED
+from jaxreg.core.landscape import max_learning_rates
+from jaxreg.core.least_squares import mean_squared_error
 from jaxreg.core.solver import Status
 from jaxreg.run.refine import Answer, refine
 from jaxreg.run.task import Task
@@ -13,26 +15,24 @@ from jaxreg.run.trials import Optima, Trials, batch_of_one
 
 # Tables this small are refined in under a millisecond, so their last digits are always worth having.
 _SMALL_CELLS = 2000
-# Three of the sixteen digits are at risk.
-_ILL_CONDITIONED = 1e3
 
 
 def solve_least_squares(task: Task) -> Iterator[Trials]:
     problem, none = task.problem, np.array([np.nan])
     for lane, ridge in enumerate(problem.ridge(task.group.lanes.l2)):
         answer = _answer(task, ridge)
-        (landscape,) = landscapes(problem, np.array([ridge]))
         coefficients, scaled = answer.coefficients[None], answer.original[1:] * problem.basis.scaling.spread
-        theta = landscape.basis.theta(coefficients)[0]
-        if landscape.basis.whitening is None:  # These weights have more digits than the coefficients give.
-            theta[int(problem.basis.intercept) :] = scaled
+        basis = problem.whitened(np.array([ridge])) if problem.basis.scale == "whiten" else problem.basis
+        theta = basis.theta(coefficients)[0]
+        if basis.whitening is None:  # These weights have more digits than the coefficients give.
+            theta[int(basis.intercept) :] = scaled
         cost = answer.mean_loss + (0.5 * ridge * float(scaled @ scaled) if ridge else 0)
         yield Trials(
             np.array([lane]),
             batch_of_one(theta, cost, 0.0, Status.CONVERGED, np.array([cost]), 1),
-            landscape.basis.scale,
+            basis.scale,
             learning_rate=none,
-            max_learning_rate=2 / landscape.greatest_curvature,
+            max_learning_rate=max_learning_rates(problem, ridge),
             stable_rate=none,
             coefficients=coefficients,
             original=answer.original[None],
@@ -48,24 +48,23 @@ def is_ruled_by_outliers(task: Task) -> bool:
 
 def _answer(task: Task, ridge: float) -> Answer:
     problem = task.problem
-    (coefficients,) = problem.optimum(np.array([ridge]))
-    if _needs_refinement(task):
+    coefficients = problem.plain_optimum(ridge)
+    is_at_risk = coefficients is None and problem.spectrum.condition > ILL_CONDITIONED
+    if coefficients is None:
+        (coefficients,) = problem.optimum(np.array([ridge]))
+    if is_at_risk or _loses_digits_to_its_units(task):
         return refine(task, coefficients, ridge)
-    shortfall = problem.principal.target - problem.reached(np.array([ridge]))[0]
-    return Answer(
-        coefficients,
-        task.survey.design.original(coefficients),
-        problem.floor + 0.5 * float(shortfall @ shortfall),
-    )
+    (squared,) = mean_squared_error(problem.summary, coefficients[None])
+    return Answer(coefficients, task.survey.design.original(coefficients), float(squared) / 2)
 
 
-def _needs_refinement(task: Task) -> bool:
+def _loses_digits_to_its_units(task: Task) -> bool:
     problem, columns = task.problem, task.problem.columns
     if problem.rows * len(columns.mean) <= _SMALL_CELLS or is_ruled_by_outliers(task):
         return True
-    risks = [problem.spectrum.condition, columns.remoteness.max()]
+    risks = [columns.remoteness.max()]
     if (unmix := problem.basis.centring.unmix) is not None:
         # The original powers are far nearer to dependent than the centred ones.
-        inflations = column_lengths((unmix @ problem.principal.readout).T) * columns.deviation
+        inflations = column_lengths((unmix @ problem.inverse_root).T) * columns.deviation
         risks.append(inflations.max() * len(inflations) ** 0.5)
-    return bool(max(risks) > _ILL_CONDITIONED)
+    return bool(max(risks) > ILL_CONDITIONED)
