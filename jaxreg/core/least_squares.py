@@ -158,13 +158,12 @@ class LeastSquares:
 
     @cached_property
     def _y(self) -> Vector:
-        """With `_X`, such that ‖X·slopes − y‖² is the mean squared error. An intercept takes up the means."""
-        y = np.asarray(self.summary.Y) / self.summary.weight**0.5
-        return y if self.basis.intercept else np.append(self.summary.mean_Y, y)
+        without_features = self.summary._replace(mean_X=self.summary.mean_X[:0], X=self.summary.X[:, :0])
+        return mean_square_rows(without_features, self.basis.intercept)[1]
 
     def _X(self) -> Matrix:
-        X = np.asarray(self.summary.X) / self.summary.weight**0.5
-        return X if self.basis.intercept else np.vstack([self.summary.mean_X, X])
+        """A copy, as large as the summary."""
+        return mean_square_rows(self.summary, self.basis.intercept)[0]
 
     @cached_property
     def _factor(self) -> Cholesky | None:
@@ -205,6 +204,12 @@ def mean_squared_error(summary: Summary, coefficients: Matrix) -> Vector:
     slopes = coefficients[:, 1:]
     mean_error = coefficients[:, 0] + slopes @ summary.mean_X - summary.mean_Y
     return mean_error**2 + column_lengths(summary.X @ slopes.T - summary.Y[:, None]) ** 2 / summary.weight
+
+
+def mean_square_rows(summary: Summary, intercept: bool) -> tuple[Matrix, Vector]:
+    """X and y such that ‖X·slopes − y‖² is the mean squared error. An intercept takes up the means."""
+    X, y = np.asarray(summary.X) / summary.weight**0.5, np.asarray(summary.Y) / summary.weight**0.5
+    return (X, y) if intercept else (np.vstack([summary.mean_X, X]), np.append(summary.mean_Y, y))
 
 
 def _real_spectrum(X: Matrix, basis: Basis, columns: Columns) -> Spectrum[np.ndarray]:

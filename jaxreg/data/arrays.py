@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -71,6 +72,13 @@ def as_vector(value: object, name: str) -> Float[Array, " rows"]:
     return array.reshape(-1)
 
 
+@lru_cache(maxsize=4)
+def _numbered(width: int) -> tuple[tuple[str, ...], tuple[Column, ...], dict[str, int]]:
+    """Names, columns, and the position of each name. They take longer to make than a wide fit to solve."""
+    names = tuple(f"x{index + 1}" for index in range(width))
+    return names, tuple(map(Column, names)), dict(zip(names, range(width), strict=True))
+
+
 class ArrayTable:
     """A matrix whose columns are called x1, x2, …"""
 
@@ -86,8 +94,7 @@ class ArrayTable:
         if matrix.ndim != 2:
             raise InputError(f"X has shape {matrix.shape}; it must be rows × columns")
         self._matrix = matrix
-        self.names = tuple(f"x{index + 1}" for index in range(matrix.shape[1]))
-        self._positions = {name: index for index, name in enumerate(self.names)}
+        self.names, self._columns, self._positions = _numbered(matrix.shape[1])
 
     def find(self, name: str) -> str | None:
         return name if name in self._positions else None
@@ -96,7 +103,7 @@ class ArrayTable:
         raise InputError("y is missing: pass an array, or the name of a column")
 
     def choose(self, names: Sequence[str], *, asked: bool) -> tuple[tuple[Column, ...], dict[str, str]]:
-        return tuple(map(Column, names)), {}
+        return tuple([self._columns[self._positions[name]] for name in names]), {}
 
     def read(
         self,
@@ -111,6 +118,8 @@ class ArrayTable:
         """An array has no labels."""
 
     def _select(self, columns: Sequence[Column]) -> Float[Array, "rows columns"]:
+        if columns == self._columns:
+            return self._matrix
         if any(column.kind == "category" for column in columns):
             raise InputError("X is an array, but the model reads text columns. Pass a DataFrame or a file")
         if not (positions := [self._positions[column.name] for column in columns]):
