@@ -1,5 +1,6 @@
 """The outcome of a gradient check, and how it prints."""
 
+import html
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -55,11 +56,30 @@ class GradientReport:
         return self.ok
 
     def __repr__(self) -> str:
+        cells = self._cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        table = ["  ".join(["", *map(str.rjust, row[:-1], widths), row[-1]]).rstrip() for row in cells]
+        return "\n".join([*self._findings(), *table, *self._scope()])
+
+    def _repr_html_(self) -> str:
+        headline, *findings = map(_as_html, self._findings())
+        rows = [_html_row(row, "td" if at else "th") for at, row in enumerate(self._cells())]
+        table = f"<table>{''.join(rows)}</table>" if rows else ""
+        above, below = (
+            "<br>".join([f"<b>{headline}</b>", *findings]),
+            "<br>".join(map(_as_html, self._scope())),
+        )
+        # The classes keep a notebook from reading a name such as '$x$' as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{above}</p>{table}<p>{below}</p></div>'
+
+    def _findings(self) -> list[str]:
         blame = f": {_BLAME[self.culprit]}" if self.culprit else ""
         place = f" at {self.location}" if self.location else ""
         fault = f"{self.source}: {self.operation}" if self.source else ""
-        lines = [f"Gradient {self.verdict}{blame}{place}", fault, self.hint, *self._table()]
-        return "\n".join(filter(None, [*lines, self._tally(), self.coverage]))
+        return [line for line in (f"Gradient {self.verdict}{blame}{place}", fault, self.hint) if line]
+
+    def _scope(self) -> list[str]:
+        return [line for line in (self._tally(), self.coverage) if line]
 
     def _tally(self) -> str:
         counts = Counter(self.leaves.values())
@@ -69,12 +89,18 @@ class GradientReport:
             f"Leaves: {', '.join(f'{count} {verdict}' for verdict, count in sorted(counts.items())[::-1])}."
         )
 
-    def _table(self) -> list[str]:
-        if not self.rows:
-            return []
-        cells = [["", "autodiff", "closed form", "differences", "±", ""]]
+    def _cells(self) -> list[list[str]]:
+        """The table, with its heading; or nothing, if there are no rows."""
+        cells = [["coordinate", "autodiff", "closed form", "differences", "±", "status"]]
         for name, autodiff, closed, differences, error, status in self.rows:
             numbers = ["-" if value is None else f"{value:.9g}" for value in (autodiff, closed, differences)]
             cells.append([name, *numbers, f"{error:.1g}", status])
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        return ["  ".join(["", *map(str.rjust, row[:-1], widths), row[-1]]).rstrip() for row in cells]
+        return cells if self.rows else []
+
+
+def _html_row(cells: list[str], tag: str) -> str:
+    return f"<tr>{''.join(f'<{tag}>{_as_html(cell)}</{tag}>' for cell in cells)}</tr>"
+
+
+def _as_html(text: str) -> str:
+    return html.escape(text).replace("\n", "<br>")

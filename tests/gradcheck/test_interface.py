@@ -2,6 +2,8 @@ import collections
 import doctest
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from xml.etree import ElementTree
 
 import jax
 import jax.numpy as jnp
@@ -78,6 +80,19 @@ def test_a_repeated_check_compiles_nothing(monkeypatch):
     check_gradient(MSE, P)
     monkeypatch.setattr(jax.stages.Lowered, "compile", lambda self: pytest.fail("compiled again"))
     assert check_gradient(MSE, {**P, "b": 7.0}).ok
+
+
+def test_a_report_is_a_named_table_in_a_notebook_and_at_the_prompt():
+    key = "<script>&$x$"
+    report = check_gradient(lambda p: jnp.sum(p[key] ** 2), {key: np.array([3.0])}, lambda p: p)
+    page = ElementTree.fromstring(report._repr_html_().replace("<br>", "<br/>"))
+    heading, row = ([cell.text for cell in row] for row in page.iter("tr"))
+    assert heading == ["coordinate", "autodiff", "closed form", "differences", "±", "status"]
+    assert row[:4] == [f"[{key!r}][0]", "6", "3", "6"] and page.find(".//script") is None
+    assert page.find("p/b").text == repr(report).splitlines()[0]
+    printed = [line.split() for line in repr(report).splitlines()]
+    assert " ".join(heading).split() in printed and " ".join(row).split() in printed
+    assert "<table" not in replace(report, rows=())._repr_html_()
 
 
 def test_assert_gradient_fails_with_the_report():
