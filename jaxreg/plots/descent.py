@@ -3,29 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-import jax
 import numpy as np
 
-from jaxreg.core import descend
-from jaxreg.core.landscape import Landscape, landscapes
-from jaxreg.core.objectives.quadratic import Quadratic
-from jaxreg.errors import InputError, listing
-from jaxreg.plots.canvas import BLUE, ORANGE, STAR, finish, pair_of_axes, short
-from jaxreg.plots.data import before_and_after, fit_of, position_of
+from jaxreg.core.landscape import landscapes
+from jaxreg.core.least_squares import LeastSquares
+from jaxreg.errors import InputError
+from jaxreg.plots.canvas import BLUE, GREY, ORANGE, STAR, finish, pair_of_axes
+from jaxreg.plots.rows import before_and_after, fit_of, two_features
+from jaxreg.plots.text import short
 from jaxreg.results import Fit, Sweep
 from jaxreg.run.options import checked
 from jaxreg.run.rates import plain_rate
-from jaxreg.runtime import float64
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from jaxreg.core.arrays import Array, Indices, Matrix
+    from jaxreg.core.arrays import Indices, Matrix, Vector
     from jaxreg.run.arguments import Data, Side
 
-_GRID = 121
+_GRID, _RINGS = 121, 14
+_USUAL_STEPS = 30  # for a fit that took none, or diverged
+_EVERY_STEP = 1000  # Later ones are thinned.
+
+
+class Bowl(NamedTuple):
+    """J(θ) = floor + ½(θ − optimum)ᵀH(θ − optimum). Along the axes of H, descent has a closed form."""
+
+    axes: Matrix
+    curvatures: Vector
+    along: Vector  # the optimum, on the axes
+    floor: float
+    ridge: float  # the curvature off the axes
+
+    @property
+    def optimum(self) -> Vector:
+        return self.axes @ self.along
+
+    @property
+    def limit(self) -> float:
+        """2/L"""
+        return float(2 / self.curvatures.max())
+
+    def errors(self, rate: float, steps: Indices) -> Matrix:
+        """θ − optimum after each of these numbers of steps, on the axes."""
+        return -self.along * (1 - rate * self.curvatures) ** steps[:, None]
+
+    def gap(self, errors: Matrix) -> Vector:
+        return errors**2 @ self.curvatures / 2
+
+    def products(self, directions: Matrix) -> Matrix:
+        """DᵀHD"""
+        on_axes = self.axes.T @ directions
+        off_axes = directions - self.axes @ on_axes
+        return on_axes.T * self.curvatures @ on_axes + self.ridge * off_axes.T @ off_axes
 
 
 def contours(
@@ -33,76 +65,114 @@ def contours(
     ax: Sequence[Axes] | None = None,
     *,
     features: Sequence[str] | None = None,
-    steps: int = 30,
+    steps: int | None = None,
     X: Data | None = None,
     y: Side | None = None,
 ) -> Sequence[Axes]:
     """The path of plain descent in two weights, over the cost, before and after scaling. `ax` is a pair.
 
-    Descent moves every parameter. The contours hold the others where it left them.
+    Both panels take the fit's number of steps, at the same share of their greatest stable rate, 2/L.
     """
     fit = fit_of(result)
-    if not is_least_squares(fit):
+    if not is_quadratic(fit):
         raise InputError(
-            "contours draws the squared cost of a linear model; this fit has its own loss or model"
+            "contours draws the squared cost of a linear model; this fit has l1, or its own loss or model"
         )
-    if len(features := features or fit.feature_names[:2]) != 2 or features[0] == features[1]:
-        raise InputError(f"contours needs two different features, not [{listing(features)}]")
-    two = np.array([position_of(name, fit.feature_names, "features") + fit.intercept for name in features])
-    was_plain = np.isclose(fit.stable_rate, fit.max_learning_rate, rtol=1e-9, atol=0)
+    two = np.array(two_features(fit, features))
+    names = [f"weight of {short(fit.feature_names[at])}" for at in two]
+    steps = checked("steps", steps if steps is not None else _steps_of(fit))
     problems, pair = before_and_after(fit, X, y), pair_of_axes(ax)
-    for panel, (title, problem) in zip(pair, problems, strict=True):
-        with float64():
-            (landscape,) = landscapes(problem, problem.ridge(np.array([fit.l2])))
-            rate = plain_rate(landscape.least_curvature, landscape.greatest_curvature)[0]
-            rate = fit.learning_rate if was_plain and problem.basis.scale == fit.scale else rate
-            gap = _draw_descent(panel, landscape, two, rate, checked("steps", steps))
-        title += f"\n{steps:,} steps at α = {rate:.3g}: gap {gap:.3g}"
-        finish(
-            panel,
-            title,
-            f"weight of {short(features[0])}",
-            f"weight of {short(features[1])}",
-            is_crowded=True,
-        )
+    bowls = [_bowl(problem, fit.l2) for problem in problems.values()]
+    for panel, title, bowl, rate in zip(pair, problems, bowls, _rates(fit, *bowls), strict=True):
+        path = _descend(bowl, rate, steps)
+        _draw(panel, bowl, path, two + fit.intercept, is_stable=rate < bowl.limit, is_square=bowl is bowls[1])
+        title += f"\n{_count(steps)} at α = {rate:.3g} = {rate / bowl.limit:.2g} × 2/L"
+        finish(panel, f"{title}\n{_progress(bowl, rate, path)}", *names, is_crowded=True)
     return pair
 
 
-def is_least_squares(fit: Fit) -> bool:
-    return fit.weights is not None and fit.loss == "squared"
+def is_quadratic(fit: Fit) -> bool:
+    return fit.weights is not None and fit.loss == "squared" and not fit.l1
 
 
-def _draw_descent(ax: Axes, landscape: Landscape, two: Indices, rate: float, steps: int) -> float:
-    _, basis, axes, singular, target, floor, ridge = landscape
-    quadratic = Quadratic(axes, singular[0], target[0], floor[0], ridge[0], tolerance=0.0)
-    path = _path(quadratic, np.zeros(len(axes)), rate, steps)
-    gaps = np.asarray(jax.jit(jax.vmap(quadratic.cost))(path)[1].size)
-    optimum = (axes @ (target[0] / singular[0]))[two]
+def _steps_of(fit: Fit) -> int:
+    return fit.steps if fit.steps and fit.status != "diverged" else _USUAL_STEPS
 
-    # The frame holds a diverging path only until its cost has grown tenfold.
-    near = path[: max(int(np.argmin([*(gaps <= 10 * gaps[0]), False])), 1)]
-    across, up = _frame(np.vstack([near[:, two], optimum]), is_square=basis.scale != "none")
-    plane = np.tile(near[-1], (_GRID, _GRID, 1))
-    plane[..., two] = np.stack(np.meshgrid(across, up), axis=-1)
-    costs = np.asarray(jax.jit(jax.vmap(jax.vmap(quadratic.cost)))(plane)[0])
 
-    if len(levels := np.unique(costs.min() + np.ptp(costs) * np.linspace(0, 1, 15) ** 2)) > 2:
+def _bowl(problem: LeastSquares, l2: float) -> Bowl:
+    ((_, _, axes, singular, target, floor, ridge),) = landscapes(problem, problem.ridge(np.array([l2])))
+    return Bowl(axes, singular[0] ** 2, target[0] / singular[0], floor[0], ridge[0])
+
+
+def _rates(fit: Fit, unscaled: Bowl, scaled: Bowl) -> tuple[float, float]:
+    """The fit's own rate in its own scaling, if it ran plain descent, and the like of it in the other."""
+    usual = float(plain_rate(scaled.curvatures.min(), scaled.curvatures.max()))
+    was_plain = np.isclose(fit.stable_rate, fit.max_learning_rate, rtol=1e-9, atol=0)
+    if was_plain and fit.scale == "none":
+        share = fit.learning_rate / unscaled.limit
+        return fit.learning_rate, share * scaled.limit if share < 1 else usual  # Else show the mend.
+    rate = fit.learning_rate if was_plain else usual
+    return rate / scaled.limit * unscaled.limit, rate
+
+
+def _descend(bowl: Bowl, rate: float, steps: int) -> Matrix:
+    """Each θ − optimum, on the axes. A diverging path is followed until its gap has grown tenfold."""
+    later = np.geomspace(1, max(steps, 1), _EVERY_STEP).round().astype(int)
+    with np.errstate(over="ignore", invalid="ignore"):
+        errors = bowl.errors(rate, np.union1d(np.arange(min(steps, _EVERY_STEP)), later.clip(max=steps)))
+        is_near = bowl.gap(errors) <= 10 * bowl.gap(errors[0])
+    return np.nan_to_num(errors[: 1 + np.argmin([*is_near, False])]).clip(-1e100, 1e100)
+
+
+def _progress(bowl: Bowl, rate: float, path: Matrix) -> str:
+    """A short run can flatter either panel, so this tells the pace in the long run too."""
+    if rate >= bowl.limit:
+        return "diverges"
+    strides = rate * bowl.curvatures
+    with np.errstate(divide="ignore"):
+        slowest = np.log1p(-np.minimum(strides, 2 - strides).min())
+    tenfold = max(np.ceil(np.log(0.1) / (2 * slowest)), 1)
+    return f"gap {bowl.gap(path[-1]):.3g}; a tenfold fall takes {_count(float(f'{tenfold:.2g}'))}"
+
+
+def _count(steps: float) -> str:
+    return f"{steps:,.6g} step{'s' * (steps != 1)}"
+
+
+def _draw(ax: Axes, bowl: Bowl, path: Matrix, two: Indices, *, is_stable: bool, is_square: bool) -> None:
+    optimum = bowl.optimum[two]
+    points = optimum + path @ bowl.axes[two].T
+    near = len(path) if is_stable else max(len(path) - 1, 1)  # The last may be any distance away.
+    across, up = _frame(np.vstack([points[:near], optimum]), is_square)
+
+    offsets = np.stack(np.meshgrid(across, up), axis=-1) - optimum
+    hessian = bowl.products(_plane(bowl, bowl.axes @ path[near - 1], two))
+    costs = bowl.floor + np.sum(offsets @ hessian * offsets, axis=-1) / 2
+    if len(levels := np.unique(costs.min() + np.ptp(costs) * np.linspace(0, 1, _RINGS + 1) ** 2)) > 2:
         ax.contourf(across, up, costs, levels, colors=[(BLUE, at / 30) for at in range(len(levels))])
         ax.contour(across, up, costs, levels[1:-1], colors=BLUE, linewidths=0.5, alpha=0.5)
-    ax.plot([], [], color=BLUE, lw=0.7, label="cost, the rest held as at the end")
-    ax.plot(*path[: len(near) + 1, two].T, ".-", color=ORANGE, lw=1.2, label="plain descent")
+
+    ax.plot(*points.T, ".-", color=ORANGE, lw=1.2, ms=4, label="plain descent from 0")
+    ax.plot(*points[0], "s", color=GREY, ms=5)
+    if is_stable:
+        ax.plot(*points[-1], "o", color=ORANGE, mec="black", ms=6, zorder=6, label="end")
     ax.plot(*optimum, label="exact optimum", **STAR)
     ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]], box_aspect=1)
-    return float(gaps[-1])
 
 
-def _path(quadratic: Quadratic, start: Array, rate: float, steps: int) -> Matrix:
-    import optax
+def _plane(bowl: Bowl, error: Vector, two: Indices) -> Matrix:
+    """A direction for each of two weights. Their plane through the optimum is where the cost is drawn.
 
-    def step(theta: Array, _: None) -> tuple[Array, Array]:
-        return descend(lambda point: quadratic.cost(point)[0], optax.sgd(rate), theta, 1)[0], theta
-
-    return np.asarray(jax.lax.scan(step, start, length=steps + 1)[1])
+    Were the other parameters held still, a path that ends on a valley's floor would seem to end on its
+    side. So they move with the two, as far along their own part of the `error` as lowers the cost.
+    """
+    plane = np.zeros((len(error), 2))
+    plane[two] = np.eye(2)
+    seen = plane @ error[two]
+    (_, coupling), (_, curvature) = bowl.products(np.column_stack([seen, error - seen]))
+    if not curvature * (seen @ seen):
+        return plane
+    return plane - coupling / curvature * np.outer(error - seen, error[two]) / (seen @ seen)
 
 
 def _frame(points: Matrix, is_square: bool) -> Matrix:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from jaxreg.errors import InputError, listing
-from jaxreg.plots.canvas import BLUE, GREY, RED, STAR, axes, finish, is_wide, name_ticks, short
+from jaxreg.plots.canvas import BLUE, GREY, RED, STAR, axes, finish, is_wide, name_ticks
+from jaxreg.plots.text import short
 from jaxreg.results import Fit, Sweep
 from jaxreg.results.ranking import ranking_measure
 
@@ -83,8 +84,11 @@ def cost_against_rate(result: Sweep, ax: Axes | None = None, *, measure: str | N
     return cost_against(result, ax, setting="learning_rate", measure=measure)
 
 
-def cost_against(result: Sweep, ax: Axes | None = None, *, setting: str, measure: str | None = None) -> Axes:
+def cost_against(
+    result: Sweep, ax: Axes | None = None, *, setting: str | None = None, measure: str | None = None
+) -> Axes:
     """A column of the table against any varied setting, with a line for each choice of the others."""
+    setting = setting or next(iter(getattr(result, "varied", [])), "learning_rate")
     table, measure = _scored(result, measure, setting)
     ax, others = axes(ax), [name for name in result.varied if name != setting]
     groups = [group for _, group in table.groupby(others, sort=False, dropna=False)] if others else [table]
