@@ -48,6 +48,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         degree: int = 1,
         scale: str = "auto",
         intercept: bool = True,
+        l1: float = 0.0,
         l2: float = 0.0,
         learning_rate: "float | optax.Schedule | None" = None,
         steps: int | None = None,
@@ -64,6 +65,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         self.degree = degree
         self.scale = scale
         self.intercept = intercept
+        self.l1 = l1
         self.l2 = l2
         self.learning_rate = learning_rate
         self.steps = steps

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -75,12 +75,16 @@ def greatest_curvature(objective: InPasses, start: Vector, of_least_squares: flo
 
 
 def _linear_start(task: Task, objective: Linear) -> Vector:
-    """The best of a few guesses."""
+    ridge = np.array([objective.objective.ridge / objective.typical_bend])
+    return best_start(task, objective, lambda: [task.linear_params(task.problem.optimum(ridge)[0])])
+
+
+def best_start(task: Task, objective: Linear, other_guesses: Callable[[], list[Vector]] = list) -> Vector:
+    """The best of a few constant predictions, and of any other guesses at predictions in the units of y."""
     loss, problem, ones = objective.objective.loss, task.problem, objective.lift[0]
     if loss.link != "identity":
         return ones * np.nan_to_num(loss.linked(problem.mean_y), posinf=0, neginf=0)
-    ridge = np.array([objective.objective.ridge / objective.typical_bend])
-    guesses = [ones * task.typical_y.middle, task.linear_params(problem.optimum(ridge)[0])]
+    guesses = [ones * task.typical_y.middle, *other_guesses()]
     if isinstance(loss, Function):
         guesses += [0 * ones, ones * problem.mean_y]  # Its link is unknown.
         # At 0 or at y, autodiff of max or abs follows a convention, and may be wrong.

@@ -42,12 +42,7 @@ class Linear(InPasses):
 
     def curvature(self, params: Vector, damping: float) -> Matrix:
         """F, with FᵀF the Hessian: the products of the features, each row weighted by `row_bend`."""
-        line = self.lift @ params
-
-        def roots(block: Block) -> Array:
-            return self.for_rows(_root_of_bend, along(line, block), block.y, damping, self.unit)[0]
-
-        return np.concatenate([self._products(roots), self.penalty])
+        return np.concatenate([self._products(self._roots_of_bends(params, damping)), self.penalty])
 
     def metric(self, params: Vector) -> Spectrum[np.ndarray]:
         return self._metric
@@ -93,14 +88,18 @@ class Linear(InPasses):
     def _with_penalty(self, moments: Matrix) -> Matrix:
         return np.concatenate([moments, self.penalty / self.typical_bend**0.5])
 
+    def _roots_of_bends(self, params: Vector, damping: float) -> Callable[[Block], Array]:
+        line = self.lift @ params
+        return lambda block: self.for_rows(_root_of_bend, along(line, block), block.y, damping, self.unit)[0]
+
     def _products(self, roots_of: Callable[[Block], Array]) -> Matrix:
         """F, with FᵀF the mean product of the parameters' columns, each row times the square of its root."""
-        is_narrow = 2 * self.lift.shape[1] < len(self.lift)  # as with more features than rows
+        is_narrow = 2 * self.lift.shape[1] < self.lift.shape[0]  # as with more features than rows
 
         def columns(block: Block) -> Array:
             roots = roots_of(block)
             scaled = _with_ones(block.X, roots if block.weight is None else roots * block.weight**0.5)
-            return self.lift.T @ scaled if is_narrow else scaled
+            return self.lift.T @ np.asarray(scaled) if is_narrow else scaled
 
         factor = self.factor(self.mean(lambda block: gram_of(columns(block))), columns)
         return factor if is_narrow else factor @ self.lift

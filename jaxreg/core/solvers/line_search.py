@@ -27,6 +27,7 @@ def search(
     direction: Vector,
     is_convex: bool,
     flatness: float = 0.5,
+    longest: float = np.inf,
 ) -> Probe:
     """A lower point whose slope is at most `flatness` of the start's; failing that, the last one downhill."""
     short = first = Probe(0.0, float(start.gradient @ direction), start)
@@ -43,6 +44,8 @@ def search(
             short, streak = probe, max(streak, 0) + 1
         else:
             long, streak = probe, min(streak, 0) - 1
+        if short.length >= longest:
+            break
         if long is not None and long.length - short.length <= 0.01 * flatness * long.length:  # a kink
             break
         length = 4 * length if long is None else _between(short, long, streak)

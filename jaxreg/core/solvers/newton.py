@@ -20,7 +20,7 @@ from jaxreg.core.spectrum import factorise, svd
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Matrix, Vector
 
-_FIRST_DAMPING = 1e-3
+FIRST_DAMPING = 1e-3
 
 
 class Hessian(NamedTuple):
@@ -101,7 +101,7 @@ class Newton:
         return (params, _carried_over(hessian, sample, objective)) if hessian.has_full_rank else None
 
     def _first_hessian(self, objective: Linear, params: Vector) -> Hessian:
-        return _hessian(objective, params, _FIRST_DAMPING)
+        return _hessian(objective, params, FIRST_DAMPING)
 
 
 class _OnSample(Newton):
@@ -109,7 +109,7 @@ class _OnSample(Newton):
 
     def _first_hessian(self, objective: Linear, params: Vector) -> Hessian:
         root = objective.metric(params).inverse_root / objective.typical_bend**0.5
-        return Hessian(root, has_full_rank=True, damping=_FIRST_DAMPING, secants=())
+        return Hessian(root, has_full_rank=True, damping=FIRST_DAMPING, secants=())
 
 
 def _hessian(objective: Linear, params: Vector, damping: float) -> Hessian:
@@ -133,9 +133,12 @@ def _next_hessian(objective: Linear, hessian: Hessian, before: Point, point: Poi
         decrements = [-float(at.gradient @ borrowed.step(at.gradient)) for at in (before, point)]
         if decrements[1] < 0.1 * decrements[0]:
             return borrowed
-    # A step that had to be cut short met rows whose curvature it did not know.
-    damping = hessian.damping * (0.1 if length > 0.5 else 10 if length < 0.1 else 1)
-    return _hessian(objective, point.params, float(np.clip(damping, 1e-12, 1)))
+    return _hessian(objective, point.params, next_damping(hessian.damping, length))
+
+
+def next_damping(damping: float, length: float) -> float:
+    """A step that had to be cut short met rows whose curvature it did not know."""
+    return float(np.clip(damping * (0.1 if length > 0.5 else 10 if length < 0.1 else 1), 1e-12, 1))
 
 
 def _evidence(objective: Linear, point: Point, hessian: Hessian, step: Vector) -> Evidence:

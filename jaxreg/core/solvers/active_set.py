@@ -1,0 +1,177 @@
+"""The lasso on a few rows, exactly: solve on the support, let in the weights that pull hardest, repeat.
+
+With their signs fixed, the weights of the support have a quadratic cost, and one Newton step solves it.
+A weight that would change sign stops at 0 and leaves. The cost falls at each move, so no support recurs.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from jaxreg.core.algebra import column_lengths, nonzero
+from jaxreg.core.solvers.support import ROUNDING, Support, WideSupport
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Indices, Mask, Matrix, Vector
+
+_AIM, _PROOF = 1e-13, 1e-11  # how nearly the optimality conditions hold, as a share of their terms
+_STRIDE = 0.5  # from one penalty to the next
+_PATIENCE = 5  # rounds in which the cost does not fall
+
+
+@dataclass(frozen=True)
+class Lasso:
+    """J(w) = ½‖Z·w − target‖² + tilt·w + ½·ridge·‖w‖² + l1·‖w‖₁, for any l1."""
+
+    columns: Matrix  # of Z, as rows
+    target: Vector
+    ridge: float
+    tilt: Vector
+    doubt: Vector | float = 0.0  # in the tilt: a pull must pass the penalty by this much
+
+    @cached_property
+    def lengths(self) -> Vector:
+        return column_lengths(self.columns.T)
+
+    @property
+    def zeroing_penalty(self) -> float:
+        """The least l1 under which every weight is 0."""
+        return float(abs(self.columns @ self.target - self.tilt).max())
+
+
+class Optima(NamedTuple):
+    """Of a lasso, under several penalties."""
+
+    weights: Matrix
+    mean_loss: Vector  # J without the penalties
+    cost: Vector
+    is_proved: Mask  # The optimality conditions hold, taken afresh from the weights.
+
+
+def least_subgradient(gradient: Vector, weights: Vector, l1: Vector | float) -> Vector:
+    """Of a smooth cost plus l1·‖w‖₁. It is 0 at the optimum, and nowhere else."""
+    return gradient + np.where(weights == 0, -np.clip(gradient, -l1, l1), np.copysign(l1, weights))
+
+
+def lasso_path(lasso: Lasso, l1: Vector) -> Optima:
+    """They are found from the greatest down, each from the last."""
+    search, weights = ActiveSet(lasso), np.empty((len(l1), len(lasso.columns)))
+    reached = lasso.zeroing_penalty
+    for row in np.argsort(-l1):
+        # A long leap would let in many weights that only leave again.
+        while (reached := reached * _STRIDE) > max(l1[row], search.lightest.max()):
+            search.minimise(reached)
+        weights[row], reached = search.minimise(l1[row]), min(l1[row], reached / _STRIDE)
+    return _examined(lasso, weights, l1)
+
+
+def _examined(lasso: Lasso, weights: Matrix, l1: Vector) -> Optima:
+    used = np.flatnonzero(weights.any(axis=0))
+    own, lengths = weights[:, used], lasso.lengths
+    errors = own @ lasso.columns[used] - lasso.target[None]
+    mean_loss = column_lengths(errors.T) ** 2 / 2 + own @ lasso.tilt[used]
+    cost = mean_loss + lasso.ridge / 2 * column_lengths(own.T) ** 2 + l1 * abs(own).sum(axis=1)
+
+    def is_proved(slopes: Vector, weights: Vector, l1: float, size: float) -> bool:
+        breaches = least_subgradient(slopes + lasso.tilt + lasso.ridge * weights, weights, l1)
+        return bool((abs(breaches) <= _PROOF * (l1 + size * lengths)).all())
+
+    sizes = np.linalg.norm(lasso.target) + abs(own) @ lengths[used]
+    return Optima(
+        weights, mean_loss, cost, np.array(list(map(is_proved, errors @ lasso.columns.T, weights, l1, sizes)))
+    )
+
+
+class ActiveSet:
+    """Where the search stands. `members`, `signs` and `weights` follow the columns of `support`."""
+
+    def __init__(self, lasso: Lasso, start: Vector | None = None) -> None:
+        self.lasso = lasso
+        self.support: Support | WideSupport = Support(lasso.columns[:0], lasso.ridge, np.zeros((0, 0)))
+        self.members, self.signs, self.weights = np.zeros(0, int), np.zeros(0), np.zeros(0)
+        # Kept by updates: taken afresh, its rounding would hide the pull on a nearly dependent column.
+        self.residual = lasso.target
+        # Under a lighter penalty than this, it would pay to fit the rounding of dependent columns.
+        self.lightest = ROUNDING * np.linalg.norm(lasso.target) * lasso.lengths
+        if start is not None and (guesses := np.flatnonzero(start * lasso.lengths)).size:
+            self._admit(guesses, start)
+            self._move(start[self.members])
+
+    def minimise(self, l1: float) -> Vector:
+        penalties, lowest, idle = np.maximum(l1, self.lightest), np.inf, 0
+        while idle < _PATIENCE:
+            while not self._step(penalties[self.members]):
+                pass
+            if self._is_optimal_or_widened(penalties):
+                break
+            cost = self._cost(penalties[self.members])
+            lowest, idle = (cost, 0) if cost < lowest else (lowest, idle + 1)
+        weights = np.zeros(len(penalties))
+        weights[self.members] = self.weights
+        return weights
+
+    def _step(self, penalties: Vector) -> bool:
+        """Towards the optimum of the support. Whether it arrived, and was not stopped by a change of sign."""
+        pull = self._unbalanced(
+            self.support.columns @ self.residual - self.lasso.tilt[self.members], penalties
+        )
+        step = self.support.solve(pull)
+        crosses = self.signs * (self.weights + step) <= 0
+        if not crosses.any():
+            self._move(step)
+            return True
+        # Stop where the first weight reaches 0; or, if that gains more, stop each one as it gets there.
+        reach = np.where(crosses, -self.weights / nonzero(step), np.inf)
+        first, clipped = reach.min(), np.where(crosses, -self.weights, step)
+        if self._gain(clipped, pull) > (first - first**2 / 2) * (pull @ step):
+            self._move(clipped)
+            self._dismiss(crosses)
+        else:
+            self._move(first * step)
+            self._dismiss(reach == first)
+        return False
+
+    def _is_optimal_or_widened(self, penalties: Vector) -> bool:
+        """Check the optimality conditions, and let in weights that are pulled harder than they are held."""
+        lasso, members = self.lasso, self.members
+        pull = lasso.columns @ self.residual - lasso.tilt
+        allowance = _AIM * (penalties + np.linalg.norm(self.residual) * lasso.lengths) + lasso.doubt
+        excess = abs(pull) - penalties - allowance
+        excess[members] = 0
+        if not (outside := np.flatnonzero(excess > 0)).size:
+            return bool(
+                (abs(self._unbalanced(pull[members], penalties[members])) <= allowance[members]).all()
+            )
+        # In few digits, so that of equal columns the first is taken, whatever their rounding.
+        urgency = (excess[outside] / lasso.lengths[outside]).astype(np.float32)
+        self._admit(outside[np.argsort(-urgency, kind="stable")[: 8 + len(members)]], pull)
+        return False
+
+    def _unbalanced(self, pull: Vector, penalties: Vector) -> Vector:
+        """What the penalties leave of the pull on the members: minus the gradient."""
+        return pull - self.lasso.ridge * self.weights - penalties * self.signs
+
+    def _gain(self, step: Vector, pull: Vector) -> float:
+        moved = step @ self.support.columns
+        return float(pull @ step - (moved @ moved + self.lasso.ridge * (step @ step)) / 2)
+
+    def _cost(self, penalties: Vector) -> float:
+        prices = self.lasso.tilt[self.members] + self.lasso.ridge / 2 * self.weights + penalties * self.signs
+        return float(self.residual @ self.residual / 2 + prices @ self.weights)
+
+    def _move(self, step: Vector) -> None:
+        self.weights, self.residual = self.weights + step, self.residual - step @ self.support.columns
+
+    def _admit(self, candidates: Indices, ways: Vector) -> None:
+        self.support, taken = self.support.joined(self.lasso.columns[candidates])
+        self.members = np.concatenate([self.members, candidates[taken]])
+        self.signs = np.concatenate([self.signs, np.sign(ways[candidates[taken]])])
+        self.weights = np.concatenate([self.weights, np.zeros(len(taken))])
+
+    def _dismiss(self, leaves: Mask) -> None:
+        self.support, stays = self.support.without(leaves), ~leaves
+        self.members, self.signs, self.weights = self.members[stays], self.signs[stays], self.weights[stays]

@@ -1,0 +1,223 @@
+"""The optimum under l1: on the summary for least squares, and by proximal Newton for other smooth losses.
+
+Trials that differ only in l1 form a path, on which each starts from the last.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from jaxreg.core.landscape import max_learning_rates
+from jaxreg.core.least_squares import LeastSquares, mean_square_rows
+from jaxreg.core.loop import minimise
+from jaxreg.core.losses.loss import Loss
+from jaxreg.core.objectives.linear import Linear
+from jaxreg.core.objectives.sparse import Sparse
+from jaxreg.core.solver import Iterate, Solution, Status
+from jaxreg.core.solvers.active_set import Lasso, lasso_path
+from jaxreg.core.solvers.newton import Newton
+from jaxreg.core.solvers.proximal_newton import DOUBT, ProximalNewton
+from jaxreg.data.parts import factorising
+from jaxreg.errors import InputError, option
+from jaxreg.run.causes import cause_of
+from jaxreg.run.exact import best_start, greatest_curvature, require_finite
+from jaxreg.run.task import Task
+from jaxreg.run.trials import Optima, Trials
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Indices, Matrix, Vector
+
+_NULL_STEPS = 200
+
+
+class Path(NamedTuple):
+    """Each array has a row for each penalty."""
+
+    level: Vector  # the prediction at the features' means, less the origin of y; 0 with no intercept
+    weights: Matrix  # scaled, but not whitened
+    mean_loss: Vector
+    cost: Vector
+    status: Indices
+    steps: Indices
+    history: Matrix
+    causes: dict[int, str]
+
+
+def solve_lasso(task: Task) -> Iterator[Trials]:
+    lanes = task.group.lanes
+    for chosen in paths_among(lanes.losses, lanes.l2):
+        loss, l2 = lanes.losses[chosen[0]], lanes.l2[chosen[0]]
+        yield _as_trials(
+            task, chosen, optima_along(task, loss, lanes.l1[chosen], l2, task.options.step_limit)
+        )
+
+
+def paths_among(losses: np.ndarray, l2: Vector) -> list[Indices]:
+    """The positions of the trials that share each loss and ridge."""
+    paths: dict[tuple[Loss, float], list[int]] = {}
+    for position, key in enumerate(zip(losses, l2.tolist(), strict=True)):
+        paths.setdefault(key, []).append(position)
+    return list(map(np.array, paths.values()))
+
+
+def optima_along(task: Task, loss: Loss, l1: Vector, l2: float, steps: int) -> Path:
+    with factorising(max(len(task.problem.summary.X), 32)):
+        if task.options.is_least_squares:
+            return _on_summary(task.problem, l1, l2)
+        return _in_passes(task, sparse_objective(task, loss, l2), l1, steps)
+
+
+def zeroing_penalty(task: Task, loss: Loss) -> float:
+    """The least l1 under which every weight is 0: the steepest slope of the best constant prediction."""
+    if task.options.is_least_squares:
+        return _lasso_of(task.problem, 0.0).zeroing_penalty
+    objective = sparse_objective(task, loss, 0.0)
+    gradient = objective.evaluate(_null_model(task, objective).iterate.params).gradient
+    return float(abs(gradient[objective.free :]).max())
+
+
+def coefficients_of(problem: LeastSquares, path: Path) -> Matrix:
+    slopes = problem.basis.slopes(path.weights)
+    return np.column_stack([path.level - slopes @ problem.basis.mean_X, slopes])
+
+
+def original_of(task: Task, coefficients: Matrix, weights: Matrix) -> Matrix:
+    """[bias, weights]. By way of the centred powers, a weight of 0 would not come back as 0."""
+    design = task.survey.design
+    bias = coefficients[:, 0] + coefficients[:, 1:] @ design.zero + design.origin[-1]
+    return np.column_stack([bias, weights / task.problem.basis.scaling.spread[None]])
+
+
+def sparse_objective(task: Task, loss: Loss, l2: float) -> Sparse:
+    from scipy.sparse import block_array, csc_array, diags_array
+
+    linear, basis, free = _smooth_objective(task, loss, l2), task.problem.basis, int(task.options.intercept)
+    slopes = diags_array(~basis.is_constant / basis.scaling.spread)
+    if basis.centring.mix is not None:
+        slopes = basis.centring.mix @ slopes
+    bias = csc_array(-((basis.mean_X + task.shift) @ slopes)[None])
+    lift = block_array([[csc_array([[1.0]]), bias], [None, slopes]], format="csc")[:, 1 - free :]
+    parts = linear.objective, linear.rows, linear.shape, linear.unit, linear.size
+    return Sparse(*parts, lift, linear.moments, np.zeros((0, lift.shape[1])), free)
+
+
+def _smooth_objective(task: Task, loss: Loss, l2: float) -> Linear:
+    if task.options.model is not None:
+        raise InputError(
+            f"{option('l1')} is for the linear model. To penalise a model of your own, use {option('l2')}"
+        )
+    linear = task.objective(loss, l2)
+    if linear.shape.kink or not linear.shape.bend:
+        raise InputError(
+            f"{option('l1')} needs a smooth loss, and {str(loss)!r} has a kink. "
+            f"Use {option('l2')}, or a smooth loss such as {option('loss', 'huber')}"
+        )
+    assert isinstance(linear, Linear)
+    return linear
+
+
+def _lasso_of(problem: LeastSquares, ridge: float) -> Lasso:
+    basis = problem.basis
+    X, y = mean_square_rows(problem.summary, basis.intercept)
+    scales = ~basis.is_constant / basis.scaling.spread
+    columns = np.multiply(np.asarray(basis.centring.mixed(X)).T, scales[:, None], order="C")
+    return Lasso(columns, y, ridge, tilt=np.zeros(len(columns)))
+
+
+def _on_summary(problem: LeastSquares, l1: Vector, l2: float) -> Path:
+    lasso = _lasso_of(problem, l2 / float(problem.summary.weight))
+    weights, mean_loss, cost, is_optimal = lasso_path(lasso, l1)
+    level = np.full(len(l1), problem.summary.mean_Y * problem.basis.intercept)
+    status = np.where(is_optimal, Status.CONVERGED, Status.STALLED)
+    cause = f"The features are too nearly dependent for so light a penalty. Raise {option('l1')}."
+    causes = dict.fromkeys(np.flatnonzero(~is_optimal).tolist(), cause)
+    return Path(level, weights, mean_loss, cost, status, np.zeros(len(l1), int), cost[:, None], causes)
+
+
+def _in_passes(task: Task, objective: Sparse, l1: Vector, steps: int) -> Path:
+    null = _null_model(task, objective)
+    solutions, neighbour = [null] * len(l1), None
+    if null.status != Status.UNBOUNDED:  # Only the intercept can run off, and no penalty would stop it.
+        for row in np.argsort(-l1):
+            solutions[row] = minimise(
+                ProximalNewton(steps, l1[row], neighbour), objective, null.iterate.params
+            )
+            neighbour = solutions[row].iterate.memory
+
+    params, cost = (np.array([each.iterate[field] for each in solutions]) for field in (0, 1))
+    weights, taken = params[:, objective.free :], np.array([each.steps for each in solutions])
+    history = np.full((len(l1), taken.max() + 1), np.nan)
+    for row, solution in enumerate(solutions):
+        history[row, : taken[row] + 1] = solution.history
+    return Path(
+        (params[:, 0] - task.problem.basis.centring.target) * objective.free,
+        weights,
+        cost - l1 * abs(weights).sum(axis=1) - np.array(list(map(objective.penalty_at, params))),
+        cost,
+        np.array([each.status for each in solutions]),
+        taken,
+        history,
+        {row: cause for row, each in enumerate(solutions) if (cause := cause_of(task, objective, each))},
+    )
+
+
+def _null_model(task: Task, objective: Sparse) -> Solution[Any]:
+    """The best constant prediction, to so many digits that the zeroing penalty leaves no weight."""
+    params = np.zeros(objective.lift.shape[1])
+    if not objective.free:
+        require_finite(objective, params)
+        return Solution(Iterate(params, np.nan, np.nan, None), np.asarray(Status.CONVERGED), np.asarray(0))
+    constant = replace(objective, lift=np.eye(len(params), 1), penalised=np.zeros((0, 1)))
+    start = best_start(task, constant)
+    require_finite(constant, start)
+    solution = minimise(Newton(_NULL_STEPS, tolerance=DOUBT), constant, start)
+    params[:1] = solution.iterate.params
+    return solution._replace(iterate=solution.iterate._replace(params=params))
+
+
+def _as_trials(task: Task, lanes: Indices, path: Path) -> Trials:
+    problem, loss, none = task.problem, task.group.lanes.losses[lanes[0]], np.full(len(lanes), np.nan)
+    l2, coefficients = task.group.lanes.l2[lanes[:1]], coefficients_of(problem, path)
+    is_convex = (
+        task.options.is_least_squares or loss.shape(task.survey.targets, task.typical_y.spread).is_convex
+    )
+    is_optimum = (path.status == Status.CONVERGED) & is_convex
+    iterate = Iterate(
+        _theta(problem, path, coefficients, problem.ridge(l2)),
+        path.cost,
+        np.where(is_optimum, 0.0, np.nan),
+        None,
+    )
+    return Trials(
+        lanes,
+        Solution(iterate, path.status, path.steps, path.history[:, :: task.options.record_every or 1]),
+        problem.basis.scale,
+        learning_rate=none,
+        # Nobody reads that of a fold, and it takes singular values.
+        max_learning_rate=none if task.whole else np.full(len(lanes), _max_learning_rate(task, loss, l2[0])),
+        stable_rate=none,
+        coefficients=coefficients,
+        original=original_of(task, coefficients, path.weights),
+        optima=Optima(coefficients, path.cost, is_optimum),
+        mean_loss=path.mean_loss,
+        causes=path.causes,
+    )
+
+
+def _theta(problem: LeastSquares, path: Path, coefficients: Matrix, ridge: Vector) -> Matrix:
+    basis = problem.basis
+    if basis.scale == "whiten":
+        return problem.whitened(ridge).theta(coefficients)
+    bias = path.level + basis.centring.target - path.weights @ basis.scaled_mean
+    return np.column_stack([bias, path.weights]) if basis.intercept else path.weights
+
+
+def _max_learning_rate(task: Task, loss: Loss, l2: float) -> float:
+    (rate,) = max_learning_rates(task.problem, l2 / float(task.problem.summary.weight))
+    if task.options.is_least_squares:
+        return float(rate)
+    return 2 / greatest_curvature(task.objective(loss, l2), np.empty(0), 2 / rate)
