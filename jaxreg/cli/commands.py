@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from inspect import Parameter, Signature
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import jaxreg
-from jaxreg.cli import cache, flags, signals
+from jaxreg.cli import cache, flags, pictures, signals
 from jaxreg.cli.flags import Flag
 from jaxreg.errors import FitWarning, InputError, Interrupted, options_spelt
 
@@ -32,7 +32,10 @@ def command(options: dict[str, Flag], required: tuple[str, ...] = ()) -> Callabl
     def parameter(name: str, kind: object, about: object, default: object = None) -> Parameter:
         return Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, about])
 
-    paths = [parameter(name, str, typer.Argument(metavar=name.upper()), Parameter.empty) for name in required]
+    kinds = {name: list[str] if name == "saved" else str for name in required}
+    paths = [
+        parameter(name, kinds[name], typer.Argument(metavar=name.upper()), Parameter.empty) for name in kinds
+    ]
     parameters = paths or [
         parameter(
             "file",
@@ -108,26 +111,27 @@ def predict(model: str, file: str, output: str | None = None, **read: Any) -> in
     return OK
 
 
+@command(flags.PLOT | flags.ROWS, required=("saved",))
+def plot(saved: list[str], plot: Sequence[pictures.Picture] = (), data: str | None = None) -> int:
+    """Draw saved models. With --plot fitted_curves:FILE, several share one scatter."""
+    pictures.draw_saved(plot, saved, data)
+    return OK
+
+
 def _estimate(
     method: "Callable[..., jaxreg.Fit | jaxreg.Sweep]",
     file: str,
     target: str | None = None,
     json: bool = False,
-    plot: str | None = None,
+    plot: Sequence[pictures.Picture] = (),
     save: str | None = None,
     **options: Any,
 ) -> int:
     from jaxreg.cli import report
-    from jaxreg.results.output import check_output, replacing
 
     inputs = _files_of(file)
-    outputs = [check_output(path, inputs) for path in (plot, save) if path is not None]
-    if len(set(outputs)) < len(outputs):
-        raise InputError("--plot and --save name the same file")
-    kind = Path(plot or "").suffix[1:].lower()
-    if plot is not None and kind not in ("png", "svg", "pdf", "jpg", "jpeg"):
-        raise InputError(f"--plot is {plot!r}; the name must end in .png, .svg, .pdf or .jpg")
-
+    pictures.check_paths(plot, [save], inputs)
+    pictures.refuse_misfits(plot, method.__name__, options)
     if save is not None and method is jaxreg.sweep and "cv" not in options:
         _require_a_winner(options)
 
@@ -138,17 +142,14 @@ def _estimate(
         print(report.result(interruption.sweep, json))
         raise
     print(report.result(result, json), flush=True)
-    if plot is not None:
-        with replacing(plot, inputs) as image:
-            jaxreg.plots.overview(result).savefig(image, format=kind, dpi=120)
     statuses = result.columns["status"] if isinstance(result, jaxreg.Sweep) else [result.status]
-    if all(status in ("diverged", "unbounded") for status in statuses):
-        if save is not None:
-            _notify(f"{save} was not written: there is no model to save.")
-        return FAILED
-    if save is not None:
+    has_failed = all(status in ("diverged", "unbounded") for status in statuses)
+    if save is not None and has_failed:
+        _notify(f"{save} was not written: there is no model to save.")
+    elif save is not None:
         (result.best if isinstance(result, jaxreg.Sweep) else result).save(save)
-    return OK
+    pictures.draw_all(plot, {file: result}, inputs)
+    return FAILED if has_failed else OK
 
 
 def _require_a_winner(options: dict[str, Any]) -> None:

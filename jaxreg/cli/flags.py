@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from jaxreg.cli.pictures import KINDS, parse_picture
 from jaxreg.errors import InputError
 
 
@@ -84,10 +85,19 @@ INFERENCE = {
     "cluster": Flag("The column that names each row's cluster.", "NAME"),
 }
 JSON = {"json": Flag("Print one JSON object.", spellings=("--json",))}
-KEEP = {
-    "plot": Flag("Draw the result in this PNG, SVG or PDF file.", "FILE"),
+PLOT = {
+    "plot": Flag(
+        "Draw an overview in this PNG, SVG or PDF file; or one picture, as in contours:a.png or "
+        f"fitted_curve=age:b.png. Repeat it for more. The pictures: {', '.join(KINDS)}.",
+        "[NAME:]FILE",
+        parse_picture,
+        repeats=True,
+    )
+}
+KEEP = PLOT | {
     "save": Flag("Save the model in this JSON file.", "FILE"),
 }
+ROWS = {"data": Flag("The table whose rows are drawn. A saved model holds none.", "FILE")}
 OUTPUT = {
     "response": Flag("Probabilities or rates, not logits or logs.", spellings=("--response",)),
     "output": Flag("Write to this file, not to standard output.", "FILE"),
@@ -96,7 +106,7 @@ OUTPUT = {
 
 def spell(name: str, value: object) -> str:
     """An option of the library, as a flag."""
-    word = {"y": "target"}.get(name, name).replace("_", "-")
+    word = {"y": "target", "X": "data"}.get(name, name).replace("_", "-")
     if value is None or value is True:
         return f"--{word}"
     return f"--no-{word}" if value is False else f"--{word} {shlex.quote(str(value))}"
@@ -109,7 +119,9 @@ def translate(flags: dict[str, Flag], given: dict[str, Any]) -> dict[str, Any]:
         if value is None or value == []:
             continue
         flag = flags[name]
-        if flag.repeats:  # As in CSV, quotes protect a comma in a name.
+        if flag.repeats and flag.parse:
+            value = list(map(flag.parse, value))
+        elif flag.repeats:  # As in CSV, quotes protect a comma in a name.
             value = [item for row in csv.reader(value, skipinitialspace=True) for item in row]
         elif flag.parse:
             values = [_parsed(name, flag.parse, item.strip()) for item in value.split(",")]
