@@ -37,6 +37,15 @@ class Schema:
     named: bool
     na_values: tuple[str, ...]  # kept so that `predict` does not take a mark such as -200 for a value
 
+    @property
+    def inputs(self) -> list[str]:
+        """The names of all that a row may lack."""
+        return [
+            *(column.name for column in self.columns),
+            self.target,
+            self.weight or option("sample_weight"),
+        ]
+
 
 @dataclass(frozen=True)
 class Dataset:

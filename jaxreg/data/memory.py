@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -66,6 +67,7 @@ def _holding(dataset: Dataset, batches: list[Batch]) -> Dataset:
         return replace(dataset, held=batches[0])
     if not batches:
         return replace(dataset, held=Batch(np.empty((0, len(dataset.schema.columns))), np.empty(0), None, 0))
-    X, *sides, _ = zip(*batches, strict=True)
-    y, weight = (None if side[0] is None else np.concatenate(side) for side in sides)
-    return replace(dataset, held=Batch(np.concatenate(X), y, weight, 0))
+    whole: list[Any] = [
+        np.concatenate(parts) if np.ndim(parts[0]) else parts[0] for parts in zip(*batches, strict=True)
+    ]
+    return replace(dataset, held=Batch(*whole))
