@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxreg.results import Fit, Sweep
-from jaxreg.results.storage import plain
+from jaxreg.results.document import plain
 
 _DIGITS = {
     "coef": 10,
@@ -67,7 +67,7 @@ def _fit_fields(fit: Fit) -> dict[str, Any]:
 def _fit_text(fit: Fit) -> str:
     dropped = f" ({fit.rows_dropped:,} left out)" if fit.rows_dropped else ""
     lines = [f"Target {_cell(fit.target)}, {fit.rows:,} rows{dropped}"]
-    if fit.status == "diverged":
+    if fit.status in ("diverged", "pruned"):
         return "\n".join([*lines, fit.explain()])
     names, columns = fit.coefficient_table()
     is_exact = fit.loss == "squared" and not fit.steps and math.isnan(fit.learning_rate)
@@ -98,6 +98,7 @@ def _sweep_text(sweep: Sweep) -> str:
         "stalled": "no more progress, and no evidence of an optimum",
         "unbounded": "there is no optimum",
         "diverged": "the rate is too large, so the cost grows",
+        "pruned": "dropped for its held-out error, and not fitted on all the rows",
         "interrupted": "stopped by Ctrl-C",
     }
     lines += [

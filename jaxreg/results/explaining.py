@@ -24,6 +24,7 @@ def explain(fit: Fit) -> str:
         "diverged": f"Diverged within {steps}. {_smaller_rate(fit)}{scale}.",
         "stalled": f"Not converged: stalled after {steps}, with no evidence of an optimum.",
         "unbounded": "There is no optimum, so the weights are only where the search stopped.",
+        "pruned": f"Pruned after {steps} for its held-out error, and so never fitted on all the rows.",
     }
     unfinished = (
         f"Not converged after {steps}{gap}. Allow more steps, or try another rate or optimizer{scale}."

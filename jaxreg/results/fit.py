@@ -15,7 +15,7 @@ from jaxreg.data.dataset import NO_TARGET, Batch, reopen_dataset
 from jaxreg.data.reading import FileOptions, read_options
 from jaxreg.data.survey import Survey
 from jaxreg.errors import InputError, option
-from jaxreg.results import inference, storage
+from jaxreg.results import document, inference, storage
 from jaxreg.results.explaining import explain
 from jaxreg.results.predictor import ModelPredictor, Predictor
 from jaxreg.results.scoring import share_explained
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from jaxreg.run.arguments import Data, Model, Side
 
 NAN = float("nan")
-StatusName = Literal["converged", "max_steps", "stalled", "unbounded", "diverged", "interrupted"]
+StatusName = Literal["converged", "max_steps", "stalled", "unbounded", "diverged", "pruned", "interrupted"]
 
 
 @dataclass(frozen=True)
@@ -170,8 +170,8 @@ class Fit:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, atomically. `jaxreg.load` reads it."""
-        self._refuse_if_diverged("saved")
-        storage.save(path, self.to_dict(), self.predictor, self.sources)
+        self._require_a_model("saved")
+        document.write(path, storage.MODEL, storage.content_of(self), self.sources)
 
     def to_dict(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self) if not item.metadata}
@@ -191,16 +191,16 @@ class Fit:
         return f"Fit({outcome}, {model})"
 
     def _batches(self, X: Data, y: object, read: FileOptions) -> Iterator[Batch]:
-        self._refuse_if_diverged("used to predict")
+        self._require_a_model("used to predict")
         with float64():
             schema = self.predictor.design.features.schema
             batches = reopen_dataset(schema, X, y, read_options(read)).batches()
         # The setting is entered for each batch, so that it does not leak to the caller between them.
         return iter(float64()(lambda: next(batches, None)), None)
 
-    def _refuse_if_diverged(self, action: str) -> None:
-        if self.status == "diverged":
-            raise InputError(f"a diverged fit cannot be {action}. {self.explain()}")
+    def _require_a_model(self, action: str) -> None:
+        if self.status in ("diverged", "pruned"):
+            raise InputError(f"a {self.status} fit cannot be {action}. {self.explain()}")
 
 
 def load(path: str | os.PathLike[str], model: Model | None = None, init: PyTree = None) -> Fit:
@@ -209,4 +209,5 @@ def load(path: str | os.PathLike[str], model: Model | None = None, init: PyTree 
     A file holds no code, so a fit of your own `model` needs the function again. It needs `init` too,
     for its structure, if the parameters were held in classes other than dict, list and tuple.
     """
-    return storage.load(path, model, init, Fit)
+    with document.reading(path, storage.MODEL) as content:
+        return Fit(**storage.fields_of(content, model, init))

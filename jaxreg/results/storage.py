@@ -1,14 +1,9 @@
-"""The model file: versioned JSON with a checksum. docs/saved-models.md describes it."""
+"""A fit as plain data, and back. docs/saved-models.md describes it."""
 
 from __future__ import annotations
 
-import hashlib
-import json
 import math
-import os
-from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -20,84 +15,50 @@ from jaxreg.data.design import Design, Features
 from jaxreg.data.tables import Column
 from jaxreg.data.terms import Factor
 from jaxreg.errors import InputError
-from jaxreg.results.output import replacing
+from jaxreg.results.document import Format
 from jaxreg.results.predictor import LinearPredictor, ModelPredictor, Predictor
 from jaxreg.run.functions import tracing
 from jaxreg.runtime import float64
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import PyTree
+    from jaxreg.results.fit import Fit
     from jaxreg.run.arguments import Model
 
-T = TypeVar("T")
-
-FORMAT, VERSION = "jaxreg-model", 2
-MAX_BYTES = 1 << 30
+MODEL = Format("jaxreg-model", 2)
 # JSON has no NaN or infinity, so any of these may have been written as text.
 _NUMBERS = ["l2", "cost", "gap", "r2", "condition_number", "residual_sd", "degrees_of_freedom"]
 _NUMBERS += ["learning_rate", "max_learning_rate", "stable_rate"]
 _VECTORS = ("weights", "theta", "history", "stderr")
 
 
-def save(
-    path: str | os.PathLike[str], result: dict[str, Any], predictor: Predictor, inputs: Iterable[Path]
-) -> None:
+def content_of(fit: Fit) -> dict[str, Any]:
+    """For `document.write`. It names its own version, so that it may be part of any document."""
+    return {"version": MODEL.version, "model": _model(fit.predictor), "result": fit.to_dict()}
+
+
+def fields_of(content: dict[str, Any], function: Model | None, init: PyTree) -> dict[str, Any]:
+    """Those of the Fit, from its content as it was read."""
+    result = dict(content["result"])
+    result |= {name: float(result[name]) for name in _NUMBERS}
+    result |= {name: _array(result[name]) for name in _VECTORS}
+    if content["version"] == 1:
+        result["loss"] = _loss_of_version_1(result)
+    return result | {"predictor": _predictor(content["model"], function, init)}
+
+
+def _model(predictor: Predictor) -> dict[str, Any]:
     features = predictor.design.features
-    model: dict[str, object] = {"origin": predictor.design.origin}
-    if isinstance(predictor, LinearPredictor):
-        model["coefficients"] = predictor.coefficients
-    else:
-        leaves = jax.tree.leaves(predictor.params)
-        model["scaling"] = predictor.scaling._asdict()
-        model["params"] = [{"shape": np.shape(leaf), "values": np.ravel(leaf)} for leaf in leaves]
-        model["structure"] = _structure(predictor.params)
-    content = plain({"format": FORMAT, "version": VERSION, "model": model, "result": result}, str)
     schema = vars(features.schema) | {"columns": list(map(vars, features.schema.columns))}
-    content["model"] |= {"schema": schema, "terms": features.terms}
-    with replacing(path, inputs) as file:
-        file.write(json.dumps(content | {"sha256": _checksum(content)}, ensure_ascii=False).encode() + b"\n")
-
-
-def load(path: str | os.PathLike[str], function: Model | None, init: PyTree, build: Callable[..., T]) -> T:
-    file = Path(path).expanduser()
-    if file.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is too large to be a jaxreg model; the limit is 1 GiB")
-    try:
-        content = json.loads(file.read_bytes())
-        if not isinstance(content, dict) or content.get("format") != FORMAT:
-            raise InputError(f"{path} is not a jaxreg model")
-        if content["version"] > VERSION:
-            raise InputError(
-                f"{path} has format version {content['version']}, from a newer jaxreg; this one reads "
-                f"up to version {VERSION}. Upgrade jaxreg"
-            )
-        if content.pop("sha256") != _checksum(content):
-            raise InputError(f"{path} is damaged or was edited: its checksum does not match. Save it again")
-        result = content["result"]
-        result |= {name: float(result[name]) for name in _NUMBERS}
-        result |= {name: _array(result[name]) for name in _VECTORS}
-        if content["version"] == 1:
-            result["loss"] = _loss_of_version_1(result)
-        return build(**result, predictor=_predictor(content["model"], function, init))
-    except InputError:
-        raise
-    except (ValueError, TypeError, LookupError, RecursionError) as error:
-        raise InputError(
-            f"{path} is damaged, or is not a jaxreg model ({type(error).__name__}: {error})"
-        ) from None
-
-
-def plain(value: Any, non_finite: Callable[[float], Any]) -> Any:
-    """`value` in JSON's own types, which have no NaN or infinity."""
-    if isinstance(value, np.ndarray | np.generic):
-        if value.dtype == float and np.isfinite(value).all():
-            return value.tolist()
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): plain(each, non_finite) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(each, non_finite) for each in value]
-    return non_finite(value) if isinstance(value, float) and not math.isfinite(value) else value
+    model = {"schema": schema, "terms": features.terms, "origin": predictor.design.origin}
+    if isinstance(predictor, LinearPredictor):
+        return model | {"coefficients": predictor.coefficients}
+    leaves = jax.tree.leaves(predictor.params)
+    return model | {
+        "scaling": predictor.scaling._asdict(),
+        "params": [{"shape": np.shape(leaf), "values": np.ravel(leaf)} for leaf in leaves],
+        "structure": _structure(predictor.params),
+    }
 
 
 def _loss_of_version_1(result: dict[str, Any]) -> str:
@@ -105,16 +66,12 @@ def _loss_of_version_1(result: dict[str, Any]) -> str:
     return "logistic" if math.isnan(result["r2"]) else "function" if math.isnan(result["gap"]) else "squared"
 
 
-def _checksum(content: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
-
-
 def _array(values: object) -> np.ndarray | None:
     return None if values is None else np.array(values, float)
 
 
 def _predictor(model: dict[str, Any], function: Model | None, init: PyTree) -> Predictor:
-    schema = model["schema"]
+    schema = dict(model["schema"])
     schema["columns"] = [Column(**each | {"levels": tuple(each["levels"])}) for each in schema["columns"]]
     schema |= {name: tuple(schema[name]) for name in ("columns", "layout", "na_values")}
     terms = tuple(tuple(Factor(*factor) for factor in term) for term in model["terms"])
