@@ -19,16 +19,12 @@ def linear_spreads(problem: LeastSquares, origin_offset: Vector) -> Vector:
 
     `origin_offset` is the centred features where the original ones are 0.
     """
-    readout, unmix = problem.principal.readout, problem.basis.centring.unmix
+    readout, unmix = problem.inverse_root, problem.basis.centring.unmix
     from_mean = origin_offset - problem.basis.mean_X
     # Whitened coordinates and the mean of y are uncorrelated, and each has the variance 1.
     bias = np.hypot(1, np.linalg.norm(from_mean @ readout))
     spreads = np.append(bias, column_lengths((readout if unmix is None else unmix @ readout).T))
-    return (
-        spreads
-        if problem.spectrum.has_full_rank
-        else np.where(_undetermined(problem, from_mean), np.nan, spreads)
-    )
+    return spreads if problem.has_full_rank else np.where(_undetermined(problem, from_mean), np.nan, spreads)
 
 
 def model_spreads(jacobian: Spectrum[np.ndarray]) -> Vector:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
-from itertools import product
+from itertools import chain, product
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -44,24 +44,28 @@ class Features:
     @cached_property
     def names(self) -> list[str]:
         columns = {column.name: column for column in self.schema.columns}
+        if self.is_linear and self.is_plain:
+            return list(columns)
         return [term_name(term, columns) for term in self.terms]
 
     @cached_property
     def factors(self) -> list[Factor]:
-        return list(dict.fromkeys(factor for term in self.terms for factor in term))
+        return list(dict.fromkeys(chain.from_iterable(self.terms)))
 
     @cached_property
     def products(self) -> Int[np.ndarray, "terms+2 degree"]:
         """For each of [1, terms, y], its factors as positions in [1, factors, y], padded with 0."""
+        if self.is_linear:
+            return np.arange(len(self.terms) + 2)[:, None]
         position = {factor: index + 1 for index, factor in enumerate(self.factors)}
         width = max(map(len, self.terms))
         rows = [[position[factor] for factor in term] for term in self.terms]
         rows = [[0], *rows, [len(position) + 1]]
         return np.array([row + [0] * (width - len(row)) for row in rows])
 
-    @property
+    @cached_property
     def is_linear(self) -> bool:
-        return bool(self.products.shape[1] == 1)
+        return max(map(len, self.terms)) == 1
 
     @cached_property
     def is_plain(self) -> bool:

@@ -1,5 +1,8 @@
 """One fitted model, with the story of how it was reached."""
 
+# Lazy() is a descriptor, not a default that instances would share.
+# ruff: noqa: RUF009
+
 from __future__ import annotations
 
 import os
@@ -10,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
+from jaxreg.core.lazy import Lazy
 from jaxreg.core.objectives.nonlinear import flattened
 from jaxreg.data.dataset import NO_TARGET, Batch, reopen_dataset
 from jaxreg.data.reading import FileOptions, read_options
@@ -65,14 +69,14 @@ class Fit:
     history: Vector
     record_every: int = 1
     learning_rate: float = NAN
-    max_learning_rate: float
+    max_learning_rate: Lazy[float] = Lazy()
     stable_rate: float = NAN
     gap: float
 
-    rank: int
-    condition_number: float
+    rank: Lazy[int] = Lazy()
+    condition_number: Lazy[float] = Lazy()
     constant_features: list[str]
-    dependent_features: list[str]
+    dependent_features: Lazy[list[str]] = Lazy()
     r2: float
     rows: int
     rows_dropped: int

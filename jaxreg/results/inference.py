@@ -33,12 +33,13 @@ def infer(task: Task, trials: Trials) -> Inference:
     """For the single trial of `solve`."""
     if reason := _why_not(task, trials):
         return Inference(f"Standard errors do not apply: {reason}.")
-    spreads, rank = _spreads(task, trials)
+    rank = task.problem.rank if trials.jacobian is None else int(trials.jacobian.is_real.sum())
     weight = float(task.problem.summary.weight)
     rows = weight if task.options.counts else task.problem.rows
     if (freedom := rows - rank) <= 1e-9 * rows:
         counted = f"{rows:g} rows" if rows == task.problem.rows else f"weights that count as {rows:g} rows"
         return Inference(f"Standard errors do not apply: {counted} leave nothing over for {rank} parameters.")
+    spreads = _spreads(task, trials)
     variance = (
         2 * float(np.asarray(trials.solution.iterate.cost)[0]) * weight / freedom
     )  # of a row of weight 1
@@ -70,7 +71,7 @@ def table(values: Vector, stderr: Vector | None, freedom: float, confidence: flo
 
 def _why_not(task: Task, trials: Trials) -> str:
     options = task.options
-    if options.l2:
+    if options.l1 or options.l2:
         return "the penalty biases the weights"
     if not isinstance(options.loss, Squared):
         return "jaxreg has them for the squared loss only"
@@ -81,10 +82,7 @@ def _why_not(task: Task, trials: Trials) -> str:
     return ""
 
 
-def _spreads(task: Task, trials: Trials) -> tuple[Vector, int]:
-    """And the number of parameters that the data determine."""
-    if (jacobian := trials.jacobian) is None:
-        return linear_spreads(task.problem, task.survey.design.zero)[
-            1 - task.options.intercept :
-        ], task.problem.rank
-    return model_spreads(jacobian), int(jacobian.is_real.sum())
+def _spreads(task: Task, trials: Trials) -> Vector:
+    if trials.jacobian is None:
+        return linear_spreads(task.problem, task.survey.design.zero)[1 - task.options.intercept :]
+    return model_spreads(trials.jacobian)

@@ -28,7 +28,8 @@ def _undetermined(fit: Fit) -> list[str]:
     notices = []
     if fit.constant_features and fit.weights is not None:
         notices.append(f"Nothing can be learnt from a constant column: {listing(fit.constant_features)}.")
-    if fit.dependent_features and fit.weights is not None and not fit.l2:
+    # Reading the dependent features takes work, so they come last.
+    if not (fit.l1 or fit.l2) and fit.weights is not None and fit.dependent_features:
         notices.append(
             f"The rank is {fit.rank} of {len(fit.feature_names) + fit.intercept}: "
             f"{listing(fit.dependent_features)} are linearly dependent, so other weights would fit as well."
