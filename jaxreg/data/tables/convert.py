@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from jaxreg.data.labels import label_of
 from jaxreg.data.tables import dates
 from jaxreg.data.tables.cells import BOOLEANS, Text, tidy
 from jaxreg.data.tables.kinds import tally
@@ -37,7 +38,7 @@ class Converter:
 
     def __call__(self, block: Excerpt, rows_before: int) -> np.ndarray:
         if not isinstance(cells := block.columns[self.place], Text):
-            if self.column.is_plain and cells.dtype.kind == "f":
+            if (self.column.is_plain or self.column.kind == "label") and cells.dtype.kind == "f":
                 return self.spelling.masked(cells)
             if self.column.kind == "date" and cells.dtype.kind == "M":
                 return (cells - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
@@ -57,8 +58,11 @@ class Converter:
     def _convert(self, cell: str) -> float:
         if cell in self.levels and cell not in self.source.options.na_values:
             return self.levels[cell]
-        if self.spelling.is_missing(cell):
+        is_label = self.column.kind == "label"
+        if self.spelling.is_missing(cell) and not (is_label and cell in self.source.options.keep_na):
             return math.nan
+        if is_label:
+            return label_of(cell)
         if self.column.kind == "date":
             return dates.days(cell, lambda: self._date_orders, self.source.options.date_format)
         if self.column.kind == "category":

@@ -19,10 +19,10 @@ PLACEHOLDER = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")  # what p
 
 @dataclass(frozen=True)
 class Column:
-    """How a column becomes numbers. A category's value is the index of its level."""
+    """How a column becomes numbers. A category's value is the index of its level, a label's a hash."""
 
     name: str
-    kind: Literal["number", "date", "category"] = "number"
+    kind: Literal["number", "date", "category", "label"] = "number"
     levels: tuple[str, ...] = ()
     unit: str = ""  # what each cell has beside its number
 

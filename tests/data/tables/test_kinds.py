@@ -198,3 +198,11 @@ def test_na_can_be_kept_as_a_level(store, load):
     result = load(given, keep_na="NA")
     assert result.columns[0].levels == ("EU", "NA")
     assert_array_equal(result.values.T[:2], [[1, 0, np.nan, 1], [1, np.nan, 2, 3]])
+
+
+def test_labels_are_equal_where_the_cells_are(store, load):
+    given = store(firm=["a", "NA", " a", None, "b"], year=[7, 8, 7, None, 9])
+    for labels in load(
+        given, columns=[Column("firm", "label"), Column("year", "label")], keep_na="NA"
+    ).values.T:
+        assert_array_equal(pd.factorize(labels)[0], [0, 1, 0, -1, 2])
