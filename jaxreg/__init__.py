@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from jaxreg.results import Fit as Fit
     from jaxreg.results import Sweep as Sweep
     from jaxreg.results import load as load
+    from jaxreg.results import load_sweep as load_sweep
     from jaxreg.scaler import Scaler as Scaler
     from jaxreg.scaler import fit_scaler as fit_scaler
 
@@ -27,7 +28,7 @@ _EXPORTS = {
     "errors": ("FitWarning", "InputError"),
     "api": ("fit", "solve", "sweep"),
     "gradcheck": ("GradientReport", "assert_gradient", "check_gradient"),
-    "results": ("Fit", "Sweep", "load"),
+    "results": ("Fit", "Sweep", "load", "load_sweep"),
     "scaler": ("Scaler", "fit_scaler"),
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, Literal, Never, ParamSpec, TypeVar
@@ -15,6 +16,7 @@ from jaxreg.results import Fit, Sweep
 from jaxreg.run.arguments import (
     CovType,
     Data,
+    Listed,
     LossLike,
     Model,
     Numbers,
@@ -23,6 +25,7 @@ from jaxreg.run.arguments import (
     Several,
     Side,
 )
+from jaxreg.run.study import Search
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -92,7 +95,8 @@ def fit(
         loss: One of `jaxreg.losses`, its name, or a function loss(prediction, y) for each row.
             Default: half the squared error.
         model: A function model(params, X) that gives a number for each row. Default: w·x + b.
-        init: The pytree of parameters from which `model` starts. Default: none; θ starts at zero.
+        init: The pytree of parameters from which `model` starts, an equinox or flax module, or a function
+            init(key) that gives one. Default: none; θ starts at zero.
         distributed: Whether each process of a jax.distributed job holds some of the rows. Default: False.
         progress: Whether to show a bar for long work, on a terminal. Default: True.
 
@@ -115,7 +119,7 @@ def fit(
         epsilon: Stop once a step changes the cost by at most this. Default: stop at the optimum.
         optimizer: An optax factory, its name, or a built optimizer. Default: optax.sgd.
         batch_size: The rows in a minibatch. Default: all.
-        seed: Shuffles minibatches, and deals the folds of a sweep. Default: 0.
+        seed: Shuffles minibatches, is the key of `init`, and deals the folds of a sweep. Default: 0.
         record_every: Keep the cost of every k-th step in `history`. Default: 1.
         **optimizer_options: Further keywords for the optimizer, such as `momentum`.
     """
@@ -190,6 +194,9 @@ def sweep(
     y: Side | None = None,
     *,
     cv: CrossValidation | None = None,
+    trials: Listed | None = None,
+    prune: bool = False,
+    checkpoint: str | os.PathLike[str] | None = None,
     features: Sequence[str] | str | None = None,
     degree: Numbers[int] = 1,
     scale: Several[Scale | None] = "auto",
@@ -235,19 +242,22 @@ def sweep(
         ['converged', 'converged', 'diverged']
 
     Sweep options:
-        cv: A number of folds, a scikit-learn splitter, or (train, test) pairs of row positions. Held-out
-            error then ranks the trials. Default: none, and cost ranks them.
+        cv: A number of folds, a share of the rows to hold out, "loo", a scikit-learn splitter, or
+            (train, test) pairs of row positions. Held-out error then ranks the trials. Default: cost does.
+        trials: The options of each trial, as dicts or a table. Default: every combination of the lists.
+        prune: Whether to stop trials of poor held-out error early, by successive halving. Default: False.
+        checkpoint: A file in which to keep the work so far. The same call resumes from it. Default: none.
     """
     given = _given(sweep, locals())
-    order = given.pop("_order")
-    return run_sweep(X, y, cv, {name: given[name] for name in order if name in given})
+    order = [name for name in given.pop("_order") if name not in (*Search._fields, "checkpoint")]
+    options = {name: given[name] for name in order if name in given}
+    return run_sweep(X, y, Search(cv, trials, prune), checkpoint, options)
 
 
 def _given(function: Callable[..., object], arguments: dict[str, Any]) -> dict[str, Any]:
     """The options that a call has moved from their defaults, and its further keywords."""
     defaults = inspect.unwrap(function).__kwdefaults__
     own = {name: arguments[name] for name, default in defaults.items() if arguments[name] is not default}
-    own.pop("cv", None)
     return own | arguments.get("optimizer_options", {}) | arguments.get("unknown", {})
 
 

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from jaxreg.data.folds import CrossValidation
+from jaxreg.core.lazy import now
 from jaxreg.data.reading import READ_OPTIONS
 from jaxreg.errors import InputError, Interrupted, option, refuse_unknown, warn
 from jaxreg.results import notices, ranking
+from jaxreg.results.assembly import assemble
+from jaxreg.results.checkpoint import checkpointed
 from jaxreg.results.diagnosis import gradient_faults
 from jaxreg.results.fit import Fit
 from jaxreg.results.inference import infer
 from jaxreg.results.outcome import Outcome, outcome_of
-from jaxreg.results.sweep import Sweep, assemble
-from jaxreg.run.methods import fit_task, solve_task
+from jaxreg.results.sweep import Sweep
+from jaxreg.run.conduct import conduct
+from jaxreg.run.methods import solve_task
 from jaxreg.run.options import DESCENT_OPTIONS, OPTIONS, Options
-from jaxreg.run.study import Study, opened
-from jaxreg.run.validation import validate
+from jaxreg.run.study import Search, Study, opened
 
 if TYPE_CHECKING:
     from jaxreg.run.arguments import Data, Side
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
 
 def run_fit(X: Data, y: Side | None, given: Mapping[str, Any]) -> Fit:
     with opened(X, y, given, "fit") as study:
-        outcomes = list(_outcomes(study))
+        outcomes = [outcome_of(*result) for result in conduct(study)]
     if study.runtime.interrupted:
         raise KeyboardInterrupt
     return _reported(outcomes[0].fit(0), study.groups[0].options)
@@ -39,38 +42,32 @@ def run_solve(X: Data, y: Side | None, given: Mapping[str, Any]) -> Fit:
     with opened(X, y, given, "solve") as study:
         task = study.task(study.groups[0])
         (trials,) = solve_task(task)
-        fit = replace(outcome_of(task, trials, None).fit(0), **infer(task, trials)._asdict())
+        fit = outcome_of(task, trials).fit(0, **infer(task, trials)._asdict())
     return _reported(fit, task.options)
 
 
-def run_sweep(X: Data, y: Side | None, cv: CrossValidation | None, given: Mapping[str, Any]) -> Sweep:
+def run_sweep(
+    X: Data,
+    y: Side | None,
+    search: Search,
+    checkpoint: str | os.PathLike[str] | None,
+    given: Mapping[str, Any],
+) -> Sweep:
     outcomes: list[Outcome] = []
-    with opened(X, y, given, "sweep", cv) as study:
+    with opened(X, y, given, "sweep", search) as study, checkpointed(study, checkpoint):
         try:
-            for outcome in _outcomes(study):
-                outcomes.append(outcome)
+            for result in conduct(study):
+                outcomes.append(outcome_of(*result))
         except KeyboardInterrupt:
             study.runtime.interrupted = True
     if study.runtime.interrupted:
-        raise Interrupted(assemble(study.grid, outcomes)) if outcomes else KeyboardInterrupt
-    sweep = assemble(study.grid, outcomes)
+        raise Interrupted(assemble(study.grid, study.marks, outcomes)) if outcomes else KeyboardInterrupt
+    sweep = assemble(study.grid, study.marks, outcomes)
     # A penalty hides dependent columns, so the lightest trial speaks for the data.
-    lightest = min(
-        outcomes, key=lambda outcome: (outcome.l2.min(), -len(outcome.facts["dependent_features"]))
-    )
+    lightest = min(outcomes, key=lambda each: each.l2.min() or -len(now(each.facts["dependent_features"])))
     for notice in notices.about_data(lightest.fit(int(lightest.l2.argmin()))) + _about_winner(sweep, study):
         warn(notice)
     return sweep
-
-
-def _outcomes(study: Study) -> Iterator[Outcome]:
-    for group in study.groups:
-        if study.runtime.interrupted:
-            return
-        task = study.task(group)
-        finished = list(fit_task(task))
-        validation = validate(task, finished) if task.survey.folds.count else None
-        yield from (outcome_of(task, trials, validation) for trials in finished)
 
 
 def _reported(fit: Fit, options: Options) -> Fit:
@@ -91,7 +88,7 @@ def _diagnosed(fit: Fit, options: Options) -> Fit:
 
 def _about_winner(sweep: Sweep, study: Study) -> list[str]:
     if sweep.best_index is None:
-        return [sweep.why_no_best] if set(sweep.columns["status"]) <= {"diverged", "unbounded"} else []
+        return [sweep.why_no_best] if sweep.why_no_best != ranking.why_costs_differ(study.grid) else []
     found = []
     if sweep.best.status != "converged":
         options = next(group.options for group in study.groups if sweep.best_index in group.positions)

@@ -22,10 +22,12 @@ def test_every_option_is_in_the_signature_with_its_meaning_and_default(function)
         if each.kind is each.KEYWORD_ONLY
     }
     absent = DESCENT_OPTIONS if function is jaxreg.solve else INFERENCE_OPTIONS
-    assert keywords.keys() - {"cv"} == {*OPTIONS, *READ_OPTIONS} - set(absent)
+    assert keywords.keys() - {"cv", "trials", "prune", "checkpoint"} == {*OPTIONS, *READ_OPTIONS} - set(
+        absent
+    )
     assert set(FileOptions.__annotations__) == set(READ_OPTIONS)
     for name, default in keywords.items():
-        assert name == "loss" or default == getattr(Options, name, None)
+        assert name in ("loss", "prune") or default == getattr(Options, name, None)
         assert (
             "Default"
             in re.search(rf"^    {name}: .*(\n {{8}}.*)*", inspect.getdoc(function), re.MULTILINE)[0]

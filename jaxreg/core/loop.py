@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,15 @@ if TYPE_CHECKING:
 
 Cost = TypeVar("Cost")
 Memory = TypeVar("Memory")
-_Carry = tuple[Solution[Memory], jax.Array, jax.Array]  # the batch, its costs, and how many
+
+
+class Stint(NamedTuple, Generic[Memory]):
+    """A batch in the course of one compiled call."""
+
+    batch: Solution[Memory]
+    step: Int[Array, ""]
+    costs: Float[Array, "capacity trials"]
+    recorded: Int[Array, ""]  # of those
 
 
 def start(solver: Solver[Cost, Memory], objective: Cost, params: PyTree) -> Solution[Memory]:
@@ -45,33 +53,38 @@ def recorded_cost(solution: Solution[Memory], step: Int[Array, ""]) -> jax.Array
     return jnp.where(solution.steps == step, solution.iterate.cost, jnp.nan)
 
 
+def stint_from(batch: Solution[Memory], step: Int[Array, ""], capacity: int) -> Stint[Memory]:
+    return Stint(batch, step, jnp.full((capacity, len(batch.status)), jnp.nan), jnp.zeros((), "uint32"))
+
+
+def goes_on(stint: Stint[Memory], until: Int[Array, ""], fewest: Int[Array, ""]) -> Array:
+    return (stint.step < until) & (jnp.sum(stint.batch.status == Status.RUNNING) > fewest)
+
+
 def advance(
     step_all: Callable[[Solution[Memory], Array], Solution[Memory]],
-    batch: Solution[Memory],
-    taken: Int[Array, ""],
+    stint: Stint[Memory],
     until: Int[Array, ""],
     fewest: Int[Array, ""],
-    capacity: int,
-) -> tuple[Solution[Memory], Float[jax.Array, "capacity trials"]]:
-    """Step a batch from step `taken` to step `until`, or until no more than `fewest` trials are running."""
+    burst: int = 1,
+) -> Stint[Memory]:
+    """Step a batch to step `until`, or until no more than `fewest` trials are running.
 
-    def goes_on(carry: _Carry[Memory]) -> jax.Array:
-        batch, _, count = carry
-        return (count < until - taken) & (jnp.sum(batch.status == Status.RUNNING) > fewest)
+    That is asked once in a `burst` of steps. A burst has a known length, so it never leaves the device.
+    """
 
-    def record(carry: _Carry[Memory]) -> _Carry[Memory]:
-        batch, costs, count = carry
-        step = taken + count + 1
-        batch = jax.tree.map(_firmly_typed, step_all(batch, step))
-        return (
-            batch,
-            jax.lax.dynamic_update_index_in_dim(costs, recorded_cost(batch, step), count, 0),
-            count + 1,
-        )
+    def one_step(stint: Stint[Memory]) -> Stint[Memory]:
+        batch, step, costs, recorded = stint
+        batch = jax.tree.map(_firmly_typed, step_all(batch, step + 1))
+        costs = jax.lax.dynamic_update_index_in_dim(costs, recorded_cost(batch, step + 1), recorded, 0)
+        return Stint(batch, step + 1, costs, recorded + 1)
 
-    costs = jnp.full((capacity, len(batch.status)), jnp.nan)
-    batch, costs, _ = jax.lax.while_loop(goes_on, record, (batch, costs, jnp.zeros((), "uint32")))
-    return batch, costs
+    def one_burst(stint: Stint[Memory]) -> Stint[Memory]:
+        return jax.lax.scan(lambda at, _: (one_step(at), None), stint, length=burst)[0]
+
+    if burst > 1:
+        stint = jax.lax.while_loop(lambda at: goes_on(at, until - burst + 1, fewest), one_burst, stint)
+    return jax.lax.while_loop(lambda at: goes_on(at, until, fewest), one_step, stint)
 
 
 def minimise(solver: Solver[Cost, Memory], objective: Cost, params: PyTree) -> Solution[Memory]:

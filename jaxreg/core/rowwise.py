@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import jax
@@ -10,7 +11,8 @@ import numpy as np
 
 from jaxreg.core.algebra import padded
 from jaxreg.core.compiled import compiled
-from jaxreg.core.traced import Traced, trace, trace_differentiable
+from jaxreg.core.settings import with_settings
+from jaxreg.core.traced import Traced, cells_of, trace, trace_differentiable
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Float, Matrix, PyTree, Vector
@@ -23,7 +25,16 @@ def trace_loss(loss: Callable[..., PyTree]) -> Traced:
 
 
 def trace_model(model: Callable[..., PyTree], params: PyTree, features: int, rows: int = 1) -> Traced:
-    return trace_differentiable(model, params, jax.ShapeDtypeStruct((rows, features), float))
+    return trace_differentiable(
+        partial(_applied, model), params, jax.ShapeDtypeStruct((rows, features), float)
+    )
+
+
+def cells_per_row(model: Callable[..., PyTree], one_row: Traced) -> int:
+    """How many numbers a model makes for each row, which its gradient must keep."""
+    params, row = one_row.program.arguments
+    two_rows = trace(partial(_applied, model), params, jax.ShapeDtypeStruct((2, row.shape[1]), float))
+    return max(cells_of(two_rows.program.jaxpr) - cells_of(one_row.program.jaxpr), 0)
 
 
 def over_rows(function: Callable[..., PyTree], *arrays: Array) -> PyTree:
@@ -59,6 +70,12 @@ def require_rowwise_model(model: Traced, params: PyTree, X: Matrix) -> None:
         return np.asarray(leaf + np.where(leaf == 0, 1, leaf) * rng.uniform(0.05, 0.15, leaf.shape))
 
     _require_rowwise(row_predictions, model, jax.tree.map(nudged, params), _few(X))
+
+
+def _applied(model: Callable[..., PyTree], params: PyTree, X: Array) -> PyTree:
+    """A network's last layer gives a column."""
+    output = model(with_settings(params), X)
+    return output[:, 0] if getattr(output, "shape", None) == (len(X), 1) else output
 
 
 def _require_rowwise(by_row: Callable[..., jax.Array], single: Traced, *arguments: PyTree) -> None:

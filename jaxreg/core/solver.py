@@ -20,6 +20,7 @@ class Status(IntEnum):
     UNBOUNDED = 4  # there is no optimum
     DIVERGED = 5
     SETTLED = 6  # no verdict yet: a descent has come to rest where no optimum is known, and awaits `examine`
+    PRUNED = 7  # by a sweep, for its held-out error
 
 
 class Iterate(NamedTuple, Generic[Memory]):

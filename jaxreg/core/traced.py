@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Jaxpr, Literal, Var, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var, jaxprs_in_params
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, PyTree
@@ -52,7 +52,7 @@ class Traced:
 
     def identity(self) -> Hashable:
         """The program together with its numbers."""
-        return self.program.key, _fingerprint(self.numbers)
+        return self.program.key, fingerprint(self.numbers)
 
     def digest(self) -> str:
         """`identity`, in a form that processes can compare."""
@@ -66,7 +66,7 @@ def trace(function: Callable[..., PyTree], *arguments: PyTree) -> Traced:
     closed = jax.make_jaxpr(lambda *values: function(*values))(*shapes)
     jaxpr, literals = _without_literals(closed.jaxpr)
     numbers = tuple(map(_copied, (*closed.consts, *literals)))
-    return Traced(Program(_fingerprint(jaxpr), jaxpr, function, shapes), numbers)
+    return Traced(Program(fingerprint(jaxpr), jaxpr, function, shapes), numbers)
 
 
 def trace_differentiable(function: Callable[..., PyTree], *arguments: PyTree) -> Traced:
@@ -83,12 +83,22 @@ def trace_differentiable(function: Callable[..., PyTree], *arguments: PyTree) ->
         return jnp.sum(traced(at, *others), dtype=float)
 
     first, *others = program.arguments
-    key = program.key, _fingerprint(jax.make_jaxpr(jax.grad(total))(first, traced, *others))
+    key = program.key, fingerprint(jax.make_jaxpr(jax.grad(total))(first, traced, *others))
     return Traced(Program(key, program.jaxpr, function, program.arguments), traced.numbers)
 
 
 def shapes_of(tree: PyTree) -> PyTree:
     return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), tree)
+
+
+def cells_of(jaxpr: Jaxpr) -> int:
+    """In all the arrays that a program makes."""
+
+    def of_equation(equation: JaxprEqn) -> int:
+        inner = sum(map(cells_of, jaxprs_in_params(equation.params))) * equation.params.get("length", 1)
+        return inner or sum(getattr(output.aval, "size", 0) for output in equation.outvars)
+
+    return sum(map(of_equation, jaxpr.eqns))
 
 
 def is_stateless(function: object) -> bool:
@@ -137,14 +147,14 @@ def _copied(number: Array) -> Array:
     return number if isinstance(number, jax.Array) else np.array(number)  # The user may yet write to it.
 
 
-def _fingerprint(value: Any) -> Hashable:
+def fingerprint(value: Any) -> Hashable:
     """A hashable stand-in for a jaxpr or for anything in it."""
     if hasattr(value, "eqns"):
-        return _equations(getattr(value, "jaxpr", value)), _fingerprint(tuple(getattr(value, "consts", ())))
+        return _equations(getattr(value, "jaxpr", value)), fingerprint(tuple(getattr(value, "consts", ())))
     if isinstance(value, tuple | list):
-        return tuple(map(_fingerprint, value))
+        return tuple(map(fingerprint, value))
     if isinstance(value, jax.Array) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key):
-        return _fingerprint(jax.random.key_data(value))
+        return fingerprint(jax.random.key_data(value))
     if hasattr(value, "__array__") and not isinstance(value, type):
         return np.shape(value), hashlib.sha256(np.asarray(value).tobytes()).hexdigest()
     return value
@@ -156,12 +166,12 @@ def _equations(jaxpr: Jaxpr) -> Hashable:
     position = {variable: index for index, variable in enumerate(variables)}
 
     def name(atom: Var | Literal) -> Hashable:
-        return position[atom] if isinstance(atom, Var) else (atom.aval, _fingerprint(atom.val))
+        return position[atom] if isinstance(atom, Var) else (atom.aval, fingerprint(atom.val))
 
     def settings(primitive: str, params: dict[str, object]) -> Hashable:
         # Custom rules are new objects in each trace. The gradient's program stands for them.
         kept = ["call_jaxpr"] if primitive in _CUSTOM_RULES else sorted(params)
-        return tuple((key, _fingerprint(params[key])) for key in kept)
+        return tuple((key, fingerprint(params[key])) for key in kept)
 
     steps = tuple(
         (each.primitive.name, tuple(map(name, each.invars)), settings(each.primitive.name, each.params))

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
-from jaxreg.core.objectives.on_device import DeviceRows
+from jaxreg.core.objectives.on_device import Deck, DeviceRows
 from jaxreg.core.objectives.passes import Block
 from jaxreg.data.memory import require_memory
 from jaxreg.data.rows import SharedRows
@@ -19,50 +19,41 @@ if TYPE_CHECKING:
 
     from jaxreg.core.arrays import Array
 
-_CPU_CELLS, _ACCELERATOR_CELLS = 100_000, 1 << 26
+T = TypeVar("T")
+
+_CACHE_CELLS = 100_000
+WORKING_CELLS = 1 << 26  # for all the trials of a batch together, in one block
 _TILE = 1024  # rows that stay in cache
-_CELLS_BESIDE_A_ROW = 12  # its y, weight, prediction, loss and so on
+_CELLS_BESIDE_A_ROW = 12  # its prediction, loss, slope and so on, in each trial
 
 
-class Minibatches(NamedTuple):
-    size: int
-    seed: int
+class Load(NamedTuple):
+    """What a block of rows must serve."""
+
+    trials: int  # at once
+    width: int = 0  # the numbers that a model makes for each row; 0 for the linear one
+
+    @property
+    def cells_per_row(self) -> int:
+        return self.trials * (_CELLS_BESIDE_A_ROW + self.width)
 
 
-def lay_out(
-    rows: SharedRows, scale: Callable[[Array], Array], minibatches: Minibatches | None, is_lone_product: bool
-) -> DeviceRows:
-    """Minibatches are shuffled once. Padding has weight 0, and repeats a row where the model is defined."""
-    hosts = rows.runtime.hosts
+def lay_out(rows: SharedRows, scale: Callable[[Array], Array], load: Load) -> DeviceRows:
+    pieces, counts = _pieces(rows, scale)
+    features, longest = rows.features, max(counts)
+    most = _most_rows(features, load)
+    blocks = round_up(-(-longest // most))
+    # Spare rows cost as much as real ones, which matters only in a long table.
+    length = round_up(-(-longest // blocks), bits=1 if longest <= min(most, 4096) and not load.width else 5)
+    columns, y, share = _in_blocks(pieces, blocks, length)
+    return _placed(DeviceRows(columns.swapaxes(0, 1), y, share), rows)
 
-    def as_columns(block: Block) -> list[Array]:
-        weight = block.y.__array_namespace__().ones(len(block.y)) if block.weight is None else block.weight
-        return [scale(block.X).T, block.y, weight / rows.weight]
 
-    hosts.each(lambda: require_memory(rows.count // hosts.count * (rows.features + 2)))
-    pieces = rows.collect(as_columns)
-    count, first_row = (
-        sum(len(y) for _, y, _ in pieces),
-        [np.asarray(part[..., :1]) for part in next(iter(pieces), [])],
-    )
-    counts, first_rows = zip(*hosts.gather(lambda: (count, first_row)), strict=True)
-    columns, y, share = next(filter(None, first_rows))
-
-    blocks, length = _shape(counts, len(columns), minibatches, is_lone_product)
-    padding = [part.repeat(blocks * length - count, axis=-1) for part in (columns, y, 0 * share)]
-    parts = [_joined(same) for same in zip(*pieces, padding, strict=True)]
-    if minibatches is not None:
-        order = np.append(
-            np.random.default_rng(minibatches.seed).permutation(count), np.arange(count, blocks * length)
-        )
-        parts = [part.take(order.reshape(length, blocks).T.ravel(), axis=-1) for part in parts]
-    columns, y, share = (part.reshape(*part.shape[:-1], blocks, length) for part in parts)
-    laid_out = DeviceRows(columns.swapaxes(0, 1), y, share)
-    return (
-        jax.device_put(laid_out, may_alias=True)
-        if hosts.mesh is None
-        else jax.tree.map(hosts.shared_out, laid_out)
-    )
+def lay_out_deck(rows: SharedRows, scale: Callable[[Array], Array], batch_size: int) -> Deck:
+    pieces, counts = _pieces(rows, scale)
+    blocks = -(-sum(counts) // batch_size)
+    columns, y, share = _in_blocks(pieces, blocks, -(-max(counts) // blocks))
+    return _placed(Deck(columns.transpose(1, 2, 0), y, share), rows)
 
 
 def round_up(count: int, bits: int = 3) -> int:
@@ -71,31 +62,52 @@ def round_up(count: int, bits: int = 3) -> int:
     return -(-count // unit) * unit
 
 
-def _shape(
-    counts: tuple[int, ...], features: int, minibatches: Minibatches | None, is_lone_product: bool
-) -> tuple[int, int]:
-    """How many blocks each process has, and how long they are."""
-    longest = max(counts)
-    if minibatches is not None:
-        blocks = -(-sum(counts) // minibatches.size)
-        return blocks, -(-longest // blocks)
-    most = _most_rows(features, is_lone_product)
-    blocks = round_up(-(-longest // most))
-    # Spare rows cost as much as real ones, which matters only in a long table.
-    return blocks, round_up(-(-longest // blocks), bits=1 if longest <= min(most, 4096) else 5)
+def _pieces(rows: SharedRows, scale: Callable[[Array], Array]) -> tuple[list[list[Array]], tuple[int, ...]]:
+    """This process's columns, y and shares, and how many rows each process has.
+
+    The last piece is a row to pad with. It has weight 0, and is one at which the model is defined.
+    """
+    hosts = rows.runtime.hosts
+
+    def as_columns(block: Block) -> list[Array]:
+        weight = block.y.__array_namespace__().ones(len(block.y)) if block.weight is None else block.weight
+        return [scale(block.X).T, block.y, weight / rows.weight]
+
+    hosts.each(lambda: require_memory(rows.count // hosts.count * (rows.features + 2)))
+    pieces = rows.collect(as_columns)
+    count = sum(len(y) for _, y, _ in pieces)
+    first_row = [np.asarray(part[..., :1]) for part in next(iter(pieces), [])]
+    counts, first_rows = zip(*hosts.gather(lambda: (count, first_row)), strict=True)
+    columns, y, share = next(filter(None, first_rows))
+    return [*pieces, [columns, y, 0 * share]], counts
 
 
-def _most_rows(features: int, is_lone_product: bool) -> int:
-    """Blocks that stay in cache pay when trials share them. A lone product wants them long, for all cores."""
-    cells = _CPU_CELLS if jax.default_backend() == "cpu" else _ACCELERATOR_CELLS
-    if is_lone_product and features < 16:
-        cells = max(cells, 16 * _CPU_CELLS)
-    elif is_lone_product and jax.__version_info__ < (
-        0,
-        12,
-    ):  # 0.12 takes 20 times as long over a long, wide one.
-        cells = _ACCELERATOR_CELLS
-    return max(cells // (features + _CELLS_BESIDE_A_ROW), 256)
+def _in_blocks(pieces: list[list[Array]], blocks: int, length: int) -> list[Array]:
+    *pieces, spare = pieces
+    padding = [part.repeat(blocks * length - sum(len(y) for _, y, _ in pieces), axis=-1) for part in spare]
+    parts = [_joined(same) for same in zip(*pieces, padding, strict=True)]
+    return [part.reshape(*part.shape[:-1], blocks, length) for part in parts]
+
+
+def _placed(laid_out: T, rows: SharedRows) -> T:
+    hosts = rows.runtime.hosts
+    if hosts.mesh is None:
+        return jax.device_put(laid_out, may_alias=True)
+    return jax.tree.map(hosts.shared_out, laid_out)
+
+
+def _most_rows(features: int, load: Load) -> int:
+    """As many as there is room for. A CPU wants a block in cache, unless all its cores share it."""
+    room = WORKING_CELLS // (features + load.cells_per_row)
+    if jax.default_backend() != "cpu":
+        return max(room, 1)
+    cached = max(_CACHE_CELLS // (features + _CELLS_BESIDE_A_ROW + load.width), 256)
+    if load != Load(trials=1):
+        return max(min(cached, room), 1)
+    if features < 16:
+        return 16 * cached
+    # JAX 0.12 takes 20 times as long over a long, wide block.
+    return room if jax.__version_info__ < (0, 12) else cached
 
 
 def _joined(parts: tuple[Array, ...]) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,15 +11,17 @@ import numpy as np
 from jaxreg.core.algebra import EPS
 from jaxreg.core.basis import Scaling
 from jaxreg.core.landscape import condition_number
+from jaxreg.core.lazy import Later
 from jaxreg.core.solver import Status
 from jaxreg.core.traced import Traced
 from jaxreg.data.design import Design
 from jaxreg.results.fit import Fit, Training
 from jaxreg.results.predictor import LinearPredictor, ModelPredictor
-from jaxreg.run.measures import r2_of
+from jaxreg.run import batch
+from jaxreg.run.measures import Errors, r2_of
 from jaxreg.run.task import Task
 from jaxreg.run.trials import Trials
-from jaxreg.run.validation import Validation, with_fold_verdicts
+from jaxreg.run.validation import Validation
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices, Vector
@@ -40,6 +43,7 @@ class Outcome:
     model: tuple[Traced, Scaling] | None
     facts: dict[str, Any]  # the fields of a Fit that all these trials share
     validation: dict[str, Vector]  # columns of the table
+    curves: Errors | None
     merits: dict[str, Vector]  # for each column that can rank trials, its value free of the solver's error
     rounding: float  # of a mean squared error
 
@@ -49,13 +53,15 @@ class Outcome:
         columns = {"learning_rate": self.trials.learning_rate, **measured, **self.validation}
         return {name: np.asarray(values) for name, values in columns.items()}
 
-    def fit(self, row: int) -> Fit:
+    def fit(self, row: int, **more: Any) -> Fit:
+        """`more` are further fields. Adding them by `replace` would work out the lazy ones."""
         trials = self.trials
         iterate, status, steps, history = trials.solution
         assert history is not None
         return Fit(
             **self.facts,
             **self._model(row),
+            **more,
             scale=trials.scale,
             l1=float(self.l1[row]),
             l2=float(self.l2[row]),
@@ -67,7 +73,7 @@ class Outcome:
             history=history[row, : steps[row] // self.record_every + 1].copy(),
             record_every=self.record_every,
             learning_rate=float(trials.learning_rate[row]),
-            max_learning_rate=float(trials.max_learning_rate[row]),
+            max_learning_rate=Later(lambda: float(trials.max_learning_rate[row])),
             stable_rate=float(trials.stable_rate[row]),
             gap=float(np.asarray(iterate.gap)[row]),
             r2=float(self.r2[row]),
@@ -94,11 +100,13 @@ class Outcome:
         }
 
 
-def outcome_of(task: Task, trials: Trials, validation: Validation | None) -> Outcome:
+def outcome_of(
+    task: Task, trials: Trials, validation: Validation | None = None, is_fitted: bool = True
+) -> Outcome:
     lanes, optima, cost = trials.lanes, trials.optima, np.asarray(trials.solution.iterate.cost)
     columns, merits = {}, {"cost": cost if optima is None else np.where(optima.is_reached, optima.cost, cost)}
     if validation is not None:
-        errors, standard_error, ideal, _ = validation
+        errors, standard_error, ideal, *_ = validation
         columns = {
             "cv_mse": errors.squared[lanes],
             "cv_se": standard_error[lanes],
@@ -109,16 +117,17 @@ def outcome_of(task: Task, trials: Trials, validation: Validation | None) -> Out
     names = {loss: str(loss) for loss in {id(loss): loss for loss in losses}.values()}
     return Outcome(
         task.group.positions[lanes],
-        trials if validation is None else with_fold_verdicts(trials, validation),
+        trials,
         l1=task.group.lanes.l1[lanes],
         l2=task.group.lanes.l2[lanes],
         losses=[names[loss] for loss in losses],
-        r2=r2_of(task, trials),
+        r2=r2_of(task, trials) if is_fitted else np.full(len(lanes), np.nan),
         record_every=task.options.record_every or 1,
         design=task.survey.design,
         model=None if task.model is None else (task.model, task.problem.scaling()),
         facts=_facts(task),
         validation=columns,
+        curves=validation and batch.rows(validation.curves, lanes),
         merits=merits,
         rounding=(64 * EPS * task.problem.size_y) ** 2 * task.options.is_least_squares,
     )
@@ -129,10 +138,10 @@ def _facts(task: Task) -> dict[str, Any]:
     return {
         "feature_names": list(names),
         "intercept": task.options.intercept,
-        "rank": problem.rank,
-        "condition_number": condition_number(problem),
+        "rank": Later(lambda: problem.rank),
+        "condition_number": Later(lambda: condition_number(problem)),
         "constant_features": [names[at] for at in np.flatnonzero(problem.basis.is_constant)],
-        "dependent_features": [names[at] for at in np.flatnonzero(problem.is_dependent)],
+        "dependent_features": Later(lambda: list(compress(names, problem.is_dependent.tolist()))),
         "rows": problem.rows,
         "rows_dropped": survey.rows_dropped,
         "dropped_rows": survey.dropped_rows,

@@ -4,6 +4,7 @@ import os
 import secrets
 import shutil
 import stat
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -41,7 +42,7 @@ def replacing(path: str | os.PathLike[str], inputs: Iterable[Path]) -> Iterator[
         with stream:
             yield stream
         return
-    draft = target.with_name(f".jaxreg-{secrets.token_hex(8)}.tmp")
+    draft = target.with_name(f"{_draft_prefix(target)}{secrets.token_hex(8)}.tmp")
     DRAFTS.add(draft)
     try:
         with draft.open("xb") as file:
@@ -54,6 +55,16 @@ def replacing(path: str | os.PathLike[str], inputs: Iterable[Path]) -> Iterator[
     finally:
         draft.unlink(missing_ok=True)
         DRAFTS.discard(draft)
+
+
+def remove_drafts(target: Path) -> None:
+    """That a killed process left behind."""
+    for draft in target.parent.glob(f"{_draft_prefix(target)}*.tmp"):
+        draft.unlink(missing_ok=True)
+
+
+def _draft_prefix(target: Path) -> str:
+    return f".jaxreg-{zlib.crc32(os.fsencode(target.name)):08x}-"
 
 
 def _open_stream(path: Path) -> IO[bytes] | None:

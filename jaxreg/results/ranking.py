@@ -6,19 +6,20 @@ import numpy as np
 
 from jaxreg.errors import option
 from jaxreg.results.outcome import Outcome
+from jaxreg.results.replicates import firsts, means
 from jaxreg.run.grid import Grid
 
 
 def choose_best(
-    grid: Grid, columns: dict[str, np.ndarray], outcomes: list[Outcome]
+    grid: Grid, measure: str, columns: dict[str, np.ndarray], outcomes: list[Outcome]
 ) -> tuple[int | None, str]:
-    """The winner's position, or None and the reason."""
-    measure = ranking_measure(list(columns), is_loss_varied=_varies(grid, "loss"))
-    merits = np.full(grid.size, np.nan)
+    """The winner's position, or None and the reason. Settings compete, by the means of their seeds."""
+    own = np.full(grid.size, np.nan)
     for outcome in outcomes:
-        merits[outcome.positions] = outcome.merits.get(measure, np.nan)
-    is_sound = ~np.isin(columns["status"], ["diverged", "unbounded"]) & np.isfinite(merits)
-    if not is_sound.any():
+        own[outcome.positions] = outcome.merits.get(measure, np.nan)
+    is_unfit = np.isin(columns["status"], ["diverged", "unbounded", "pruned"])
+    merits = means(np.where(is_unfit, np.nan, own), grid.settings)
+    if not (is_sound := np.isfinite(merits)).any():
         return None, _why_none_is_sound(columns["status"], outcomes)
     if measure == "cost" and (reason := why_costs_differ(grid)):
         return None, reason
@@ -28,7 +29,8 @@ def choose_best(
         is_sound & (merits <= least + 1e-14 * abs(least) + 2 * (rounding * abs(least)) ** 0.5 + rounding)
     )
     keys = (np.nan_to_num(columns["gap"]), columns["steps"], columns["status"] != "converged")
-    return int(tied[np.lexsort([key[tied] for key in keys])[0]]), ""
+    winner = tied[np.lexsort([means(key, grid.settings)[tied] for key in keys])[0]]
+    return int(firsts(grid.settings)[winner]), ""
 
 
 def ranking_measure(columns: list[str], is_loss_varied: bool) -> str:
@@ -43,7 +45,7 @@ def why_costs_differ(grid: Grid) -> str:
     unlike = [
         name
         for name in ("l1", "l2", "loss", *(("ddof", "scale") if is_penalised else ()))
-        if _varies(grid, name)
+        if grid.varies(name)
     ]
     if not unlike:
         return ""
@@ -70,16 +72,14 @@ def edges(columns: dict[str, np.ndarray], varied: list[str], best: int) -> list[
     return found
 
 
-def _varies(grid: Grid, name: str) -> bool:
-    return len(set(grid.values(name))) > 1
-
-
 def _why_none_is_sound(statuses: np.ndarray, outcomes: list[Outcome]) -> str:
     if "interrupted" in statuses:
         return "No trial had a result when the sweep was interrupted."
     if "unbounded" in statuses:
         causes = [cause for outcome in outcomes for cause in outcome.trials.causes.values()]
         return f"No trial has an optimum, so none is best. {causes[0]}"
+    if (statuses != "diverged").any():
+        return f"Each setting diverged with some seed, or was pruned. Try a smaller {option('learning_rate')}"
     limit = min(np.fmin(each.trials.stable_rate, each.trials.max_learning_rate).min() for each in outcomes)
     return (
         f"Every trial diverged, so none is best. The largest stable rate is {limit:.4g}: "

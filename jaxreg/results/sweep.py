@@ -1,39 +1,57 @@
-"""The trials of a sweep, as a table and as fits."""
+"""The trials of a sweep, as a table, as curves and as fits."""
 
 from __future__ import annotations
 
+import html
 import operator
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from jaxreg.core.solver import Status
 from jaxreg.errors import InputError
+from jaxreg.results import sweep_file
 from jaxreg.results.fit import Fit
-from jaxreg.results.outcome import STATUS_NAMES, Outcome
-from jaxreg.results.ranking import choose_best
-from jaxreg.run.grid import RUNG, Grid
+from jaxreg.results.replicates import summarise
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jaxreg.core.arrays import Matrix
+    from jaxreg.core.arrays import Indices, Matrix, PyTree
+    from jaxreg.run.arguments import Model
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+class Fits(Protocol):
+    """What is made only when it is asked for."""
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        """The files that were read."""
+
+    def fit(self, trial: int) -> Fit | None:
+        """None for a trial that had not begun at a Ctrl-C."""
+
+    def history(self) -> Matrix: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Sweep:
     """The result of `sweep`. `sweep[i]` is the Fit of row i of `table`."""
 
     columns: dict[str, np.ndarray]  # `table`, without pandas
     varied: list[str]
+    settings: Indices  # of each trial: its row of `summary()`
+    measure: str  # the column that ranks the trials
     record_every: int
+    cv_steps: Indices | None
+    cv_history: Matrix | None  # `measure`, for each trial at each of those steps
     best_index: int | None
     why_no_best: str
-    _outcomes: list[Outcome]
-    _records: int  # the least width of `history`
+    _fits: Fits
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -45,21 +63,24 @@ class Sweep:
     @cached_property
     def history(self) -> Matrix:
         """The cost of each trial at every `record_every`-th step; NaN after the trial has stopped."""
-        pieces = [np.asarray(outcome.trials.solution.history) for outcome in self._outcomes]
-        shape = (len(self), max(self._records, *(piece.shape[1] for piece in pieces)))
-        if pieces[0].shape == shape:
-            return pieces[0]
-        history = np.full(shape, np.nan)
-        for outcome, piece in zip(self._outcomes, pieces, strict=True):
-            history[outcome.positions, : piece.shape[1]] = piece
-        return history
+        return self._fits.history()
 
     @cached_property
     def best(self) -> Fit:
-        """The best trial that did not diverge, fitted on all rows."""
+        """The best trial, fitted on all rows. With several seeds, it is the first of the best setting."""
         if self.best_index is None:
             raise InputError(self.why_no_best)
         return self[self.best_index]
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each setting, with the mean and the standard deviation of its seeds' results."""
+        import pandas as pd
+
+        return pd.DataFrame(summarise(self.columns, self.varied, self.settings))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the table, the curves and every fit, atomically. `jaxreg.load_sweep` reads them."""
+        sweep_file.save(path, self)
 
     def __len__(self) -> int:
         return len(self.columns["status"])
@@ -68,37 +89,24 @@ class Sweep:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: int) -> Fit:
-        position = range(len(self))[operator.index(index)]
-        for outcome in self._outcomes:
-            row = int(np.searchsorted(outcome.positions, position))
-            if position in outcome.positions[row : row + 1]:
-                return outcome.fit(row)
-        raise InputError(f"trial {position} had not begun when the sweep was interrupted")
+        if (fit := self._fits.fit(trial := range(len(self))[operator.index(index)])) is None:
+            raise InputError(f"trial {trial} had not begun when the sweep was interrupted")
+        return fit
 
     def __repr__(self) -> str:
+        return f"{self._heading()}\n{self.table}"
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(self._heading())}</p>\n{self.table.to_html(max_rows=60, notebook=True)}"
+
+    def _heading(self) -> str:
         best = self.why_no_best if self.best_index is None else f"The best is trial {self.best_index}."
-        return f"Sweep of {len(self):,} trials. {best}\n{self.table}"
+        return f"Sweep of {len(self):,} trials. {best}"
 
 
-def assemble(grid: Grid, outcomes: list[Outcome]) -> Sweep:
-    varied = ["learning_rate" if name == RUNG else name for name in grid.axes]
-    measured = _measured_columns(grid, outcomes)
-    labels = {name: grid.labels(name) for name in grid.axes if name != RUNG}
-    rate = labels.get("learning_rate", measured.pop("learning_rate"))
-    columns = {name: labels.get(name, rate) for name in (*varied, "learning_rate")} | measured
-    every = outcomes[0].record_every
-    records = max(steps or 0 for steps in grid.values("steps")) // every + 1
-    return Sweep(columns, varied, every, *choose_best(grid, columns, outcomes), outcomes, records)
+def load_sweep(path: str | os.PathLike[str], model: Model | None = None, init: PyTree = None) -> Sweep:
+    """Read a sweep that `Sweep.save` wrote.
 
-
-def _measured_columns(grid: Grid, outcomes: list[Outcome]) -> dict[str, np.ndarray]:
-    """Trials that had not begun at a Ctrl-C have no outcome."""
-    columns = {"status": STATUS_NAMES[np.full(grid.size, Status.RUNNING)], "steps": np.zeros(grid.size, int)}
-    for outcome in outcomes:
-        for name, values in outcome.columns().items():
-            if name not in columns:
-                columns[name] = np.full(grid.size, np.nan)
-            columns[name][outcome.positions] = values
-    if grid.values("loss") == [None]:
-        columns.pop("cv_loss", None)
-    return columns
+    Its table, curves and plots need nothing else. Fits of your own `model` need what `jaxreg.load` does.
+    """
+    return sweep_file.load(path, model, init, Sweep)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypeVar
 
 import jax
@@ -24,6 +24,7 @@ class ArrowStream(Protocol):
 
 Data: TypeAlias = ArrayLike | ArrowStream | os.PathLike[str] | str
 Side: TypeAlias = ArrayLike | ArrowStream | str  # the target or the weights: values, or a column's name
+Listed: TypeAlias = Iterable[Mapping[str, Any]] | ArrowStream  # the options of each trial
 Several: TypeAlias = T | Sequence[T]
 Numbers: TypeAlias = T | Sequence[T] | np.ndarray | jax.Array
 

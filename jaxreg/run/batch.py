@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Array, Indices, PyTree
+    from jaxreg.core.arrays import Array, PyTree
 
 T = TypeVar("T")
 
@@ -23,7 +24,7 @@ def each(values: T) -> T:
     return cast(T, _Each(values))
 
 
-def take(batch: T, trials: Indices) -> T:
+def take(batch: T, trials: Array) -> T:
     """The same for some of the trials."""
     return map_parts(batch, lambda values: each(rows(values, trials)), lambda shared: shared)
 
@@ -50,25 +51,42 @@ def map_parts(batch: T, of_varying: Callable[[PyTree], PyTree], of_shared: Calla
     return jax.tree.map(of_part, batch, is_leaf=lambda part: isinstance(part, _Each))
 
 
-def rows(tree: T, trials: Indices | slice) -> T:
+def rows(tree: T, trials: Array | slice | int) -> T:
     return jax.tree.map(lambda leaf: leaf[trials], tree)
 
 
 def joined(trees: Sequence[T]) -> T:
     def join(*leaves: Array) -> Array:
-        return (np if isinstance(leaves[0], np.ndarray) else jax.numpy).concatenate(leaves)
+        return (np if isinstance(leaves[0], np.ndarray) else jnp).concatenate(leaves)
 
     return trees[0] if len(trees) == 1 else jax.tree.map(join, *trees)
 
 
 def on_host(tree: T) -> T:
     """As NumPy arrays, but for random keys, which have no such form."""
+    return from_arrays(as_arrays(tree), like=tree)
 
-    def fetch(leaf: Array) -> Array:
-        if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+
+def as_arrays(tree: PyTree) -> dict[str, np.ndarray]:
+    return {
+        str(at): np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+        for at, leaf in enumerate(jax.tree.leaves(tree))
+    }
+
+
+def from_arrays(arrays: Mapping[str, np.ndarray], like: T) -> T:
+    """The inverse of `as_arrays`, given a tree of the same structure and types."""
+
+    def restored(array: np.ndarray, kind: Array) -> Array:
+        if _is_key(kind):
             return jax.random.wrap_key_data(
-                jax.device_get(jax.random.key_data(leaf)), impl=jax.random.key_impl(leaf)
+                jnp.asarray(array), impl=jax.random.key_impl(jnp.zeros((), kind.dtype))
             )
-        return np.asarray(leaf)
+        return array.view(kind.dtype)  # A file does not know bfloat16.
 
-    return jax.tree.map(fetch, tree)
+    kinds, structure = jax.tree.flatten(like)
+    return jax.tree.unflatten(structure, [restored(arrays[str(at)], kind) for at, kind in enumerate(kinds)])
+
+
+def _is_key(leaf: Array) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

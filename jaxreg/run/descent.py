@@ -13,15 +13,18 @@ from jaxreg.core.objective import Differentiable
 from jaxreg.core.optimizer import Optimizer, is_sgd, recipe_of, stable_rate
 from jaxreg.core.solver import Solution, Status
 from jaxreg.core.solvers.descent import Descent, Memory
+from jaxreg.core.watch import Watch
 from jaxreg.errors import InputError, listing, option
 from jaxreg.run import batch
 from jaxreg.run.batch import each
-from jaxreg.run.driver import Job, Runs, drive
+from jaxreg.run.driver import Leg, drive, legs_of
 from jaxreg.run.functions import blaming
 from jaxreg.run.optimizers import EMPTY, defaults_of
+from jaxreg.run.programs import Runs
+from jaxreg.run.stretch import Job
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Indices, PyTree, Vector
+    from jaxreg.core.arrays import Array, Indices, PyTree, Vector
     from jaxreg.core.optimizer import Factory
 
 
@@ -35,6 +38,7 @@ class Descended(NamedTuple):
     solution: Solution[Memory]
     learning_rate: Vector
     stable_rate: Vector
+    curve: Array | None  # of held-out errors
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Course:
     curvature: Vector  # L
     is_quadratic: bool = False
     at_the_limit: Indices | None = None  # the status of a trial that runs out of steps, if not "max_steps"
+    watch: Watch | None = None
+    legs: tuple[Leg, ...] = ()
 
     def take(self, trials: Indices) -> Course:
         return replace(
@@ -58,6 +64,8 @@ class Course:
             settings=batch.rows(self.settings, trials),
             curvature=self.curvature[trials],
             at_the_limit=batch.rows(self.at_the_limit, trials),
+            watch=batch.take(self.watch, trials),
+            legs=legs_of(self.legs, trials),
         )
 
     def at_rates(self, rates: Vector) -> Course:
@@ -77,8 +85,9 @@ def descend(course: Course, stop: Stop, anneals: bool = False) -> Descended:
         at_the_limit=int(Status.MAX_STEPS) if course.at_the_limit is None else each(course.at_the_limit),
         anneals=anneals,
     )
-    solution = drive(course.job, Runs(solver, course.objective, course.start), len(rate), stop.steps)
-    return Descended(solution, rate, stable)
+    runs = Runs(solver, course.objective, course.start, course.watch)
+    solution, curve = drive(course.job, runs, len(rate), stop.steps, course.legs)
+    return Descended(solution, rate, stable, curve)
 
 
 def _rate_and_limit(course: Course, optimizer: Optimizer, is_theory_known: bool) -> tuple[Vector, Vector]:
@@ -93,7 +102,9 @@ def _optimizer(course: Course) -> Optimizer | None:
     """None if the factory branches on a setting in Python, so that the setting cannot be traced."""
     hosts = course.job.runtime.hosts
     optimizer = hosts.each(lambda: _traced(course))
-    hosts.require_same(lambda: {"optimizer": "untraced" if optimizer is None else optimizer.recipe.digest})
+    digest = {"optimizer": "untraced" if optimizer is None else optimizer.recipe.digest}
+    hosts.require_same(digest.copy)
+    course.job.page.turn().require_same(digest.copy)
     return optimizer
 
 
@@ -121,9 +132,9 @@ def _one_by_one(course: Course, stop: Stop) -> Descended:
         numbers = {name: float(values[0]) for name, values in single.settings.items()}
         done.append(descend(replace(single, fixed={**course.fixed, **numbers}, settings={}), stop))
     records = max(np.asarray(each.solution.history).shape[1] for each in done)
-    solution, effective, limit = batch.joined([_comparable(each, records) for each in done])
+    solution, effective, limit, curve = batch.joined([_comparable(each, records) for each in done])
     rate = course.settings.get("learning_rate", effective)
-    return Descended(solution, rate, limit * (rate / effective))
+    return Descended(solution, rate, limit * (rate / effective), curve)
 
 
 def _comparable(descended: Descended, records: int) -> Descended:

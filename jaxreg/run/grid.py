@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -17,19 +17,20 @@ from jaxreg.core.losses.function import Function
 from jaxreg.core.losses.loss import Loss
 from jaxreg.data.reading import READ_OPTIONS
 from jaxreg.errors import InputError, option, refuse_unknown
+from jaxreg.run.listed import UNUSED, as_axes, as_rows
 from jaxreg.run.optimizers import EMPTY, accepts, defaults_of, factory_of
-from jaxreg.run.options import INFERENCE_OPTIONS, OPTIONS, SIDES, checked, is_list
+from jaxreg.run.options import INFERENCE_OPTIONS, OPTIONS, SIDES, Options, checked, is_list
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices
     from jaxreg.core.optimizer import Factory
+    from jaxreg.run.arguments import Listed
 
 MAX_TRIALS = 1_000_000
 LADDER_RUNGS = 8
-UNUSED = -1  # by a trial whose optimizer has no such setting
 # The axis of a sweep that was given no rates.
 RUNG = "ladder rung"
-_NEVER_VARIED = (*SIDES, "features", "counts", "init", "distributed", "progress", "record_every")
+_NEVER_VARIED = (*SIDES, "features", "counts", "distributed", "progress", "record_every")
 # These choose the model, not the way to it: varying only them calls for the optimum of each.
 _MODEL_OPTIONS = {"l1", "l2", "degree", "intercept", "loss"}
 
@@ -46,8 +47,23 @@ class Grid:
     def size(self) -> int:
         return len(next(iter(self.indices.values()), [0]))
 
+    @property
+    def measure(self) -> str:
+        """The held-out error that ranks trials. Losses of different kinds can be compared only by squares."""
+        return "cv_loss" if self.values("loss") != [None] and not self.varies("loss") else "cv_mse"
+
+    @cached_property
+    def settings(self) -> Indices:
+        """For each trial, a number that it shares with those that differ from it only in their seed."""
+        return numbered([chosen for name, chosen in self.indices.items() if name != "seed"], self.size)
+
     def values(self, name: str, default: object = None) -> list[Any]:
-        return self.axes.get(name, [self.fixed.get(name, default)])
+        """That some trial takes."""
+        unlisted = [self.fixed.get(name, default)] * (name not in self.axes or UNUSED in self.indices[name])
+        return [*self.axes.get(name, []), *unlisted]
+
+    def varies(self, name: str) -> bool:
+        return len(set(self.values(name, getattr(Options, name, None)))) > 1
 
     def labels(self, name: str) -> np.ndarray:
         """An axis as a column of the table."""
@@ -60,45 +76,72 @@ class Grid:
         return np.array(labels, dtype=None if is_uniform else object)[self.indices[name]]
 
 
-def make_grid(given: Mapping[str, Any], caller: str) -> Grid:
+def make_grid(given: Mapping[str, Any], caller: str, trials: Listed | None = None) -> Grid:
     """`caller` is the public function's name. Only "sweep" takes lists."""
-    _refuse_tracers(given)
-    if caller != "solve" and (asked := [name for name in INFERENCE_OPTIONS if name in given]):
+    rows = [{}] if trials is None else _filled(as_rows(trials, MAX_TRIALS), given)
+    listed, chosen = as_axes(rows)
+    _refuse_tracers({**given, **listed})
+    if caller != "solve" and (asked := [name for name in INFERENCE_OPTIONS if name in (*given, *listed)]):
         raise InputError(f"{option(asked[0])} is an option of solve. A descent has no standard errors")
-    factories = _factories(given, caller)
-    _refuse_unknown_keywords(given, factories)
+    factories = _factories({**given, **listed}, caller)
+    _refuse_unknown_keywords([*given, *listed], factories)
     lists = {name: value for name, value in given.items() if _is_axis(name, value, factories)}
-    _check_lists(lists, caller)
-    axes = {name: [checked(name, value) for value in _items(values)] for name, values in lists.items()}
+    _check_lists(lists, caller, len(rows))
+    _check_listed(listed, lists)
+    axes = {
+        name: [checked(name, value) for value in _items(values)] for name, values in (listed | lists).items()
+    }
     fixed = {name: checked(name, value) for name, value in given.items() if name not in axes}
 
-    has_rate = given.get("learning_rate") is not None
+    has_rate = given.get("learning_rate") is not None or "learning_rate" in listed
     takes_rate = any(accepts(factory, "learning_rate") for factory in factories)
     if has_rate and not takes_rate:
         raise InputError(
             f"this optimizer has no {option('learning_rate')}: it sets its own, "
             "or is built, as optax.adam(0.1) is"
         )
-    varies_only_the_model = bool(axes) and set(axes) <= _MODEL_OPTIONS
-    if caller == "sweep" and takes_rate and not has_rate and not varies_only_the_model:
+    varies_only_the_model = bool(set(axes) & _MODEL_OPTIONS) and set(axes) <= {*_MODEL_OPTIONS, "seed"}
+    if caller == "sweep" and trials is None and takes_rate and not has_rate and not varies_only_the_model:
         axes[RUNG] = list(range(LADDER_RUNGS))
-    return Grid(fixed, axes, _combinations(axes, factories))
+    crossed = {name: len(values) for name, values in axes.items() if name not in listed}
+    return Grid(fixed, axes, _combinations(len(rows), chosen, crossed, factories))
 
 
-def _combinations(axes: dict[str, list[Any]], factories: list[Factory]) -> dict[str, Indices]:
-    """Every distinct trial once, with the last axis varying fastest."""
-    shape = tuple(map(len, axes.values()))
-    indices = dict(zip(axes, np.indices(shape).reshape(-1, math.prod(shape)), strict=True))
-    if "optimizer" not in axes:
+def numbered(columns: list[Indices], size: int) -> Indices:
+    """A number for each distinct row, in the order in which they first come."""
+    keys = np.zeros(size, int)
+    for column in columns:
+        _, firsts, keys = np.unique(
+            keys * (column.max() + 2) + column + 1, return_index=True, return_inverse=True
+        )
+        keys = firsts.argsort().argsort()[keys]
+    return keys
+
+
+def _filled(rows: list[Mapping[str, Any]], given: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """An option that only some trials name is, for the others, as the call has it."""
+    named = {name: given.get(name, getattr(Options, name, None)) for row in rows for name in row}
+    defaults = {name: value for name, value in named.items() if value is not None or name == "optimizer"}
+    return [{**defaults, **row} for row in rows] if any(len(row) < len(named) for row in rows) else rows
+
+
+def _combinations(
+    listed: int, chosen: dict[str, Indices], crossed: dict[str, int], factories: list[Factory]
+) -> dict[str, Indices]:
+    """Each listed trial with every distinct combination of the lists, the last varying fastest."""
+    shape = (listed, *crossed.values())
+    row, *others = np.indices(shape).reshape(len(shape), -1)
+    indices = {name: own[row] for name, own in chosen.items()} | dict(zip(crossed, others, strict=True))
+    if "optimizer" not in indices:
         return indices
-    is_distinct = np.ones(math.prod(shape), bool)
-    for name in axes:
+    is_distinct = np.ones(len(row), bool)
+    for name in indices:
         keyword = "learning_rate" if name == RUNG else name
         if keyword == "learning_rate" or keyword not in OPTIONS:
             is_used = np.array([accepts(factory, keyword) for factory in factories])[indices["optimizer"]]
-            is_distinct &= is_used | (indices[name] == 0)
+            is_distinct &= is_used | (indices[name] == 0) | (name in chosen)
             indices[name] = np.where(is_used, indices[name], UNUSED)
-    return {name: chosen[is_distinct] for name, chosen in indices.items()}
+    return {name: own[is_distinct] for name, own in indices.items()}
 
 
 def is_numeric(values: list[Any]) -> bool:
@@ -119,7 +162,7 @@ def _factories(given: Mapping[str, Any], caller: str) -> list[Factory]:
     return [factory_of(checked("optimizer", optimizer))[0] for optimizer in optimizers]
 
 
-def _refuse_unknown_keywords(given: Mapping[str, Any], factories: list[Factory]) -> None:
+def _refuse_unknown_keywords(given: list[str], factories: list[Factory]) -> None:
     keywords = [name for name in given if name not in (*OPTIONS, *READ_OPTIONS)]
     if unknown := [name for name in keywords if not any(accepts(factory, name) for factory in factories)]:
         refuse_unknown(unknown, [*OPTIONS, *READ_OPTIONS, *chain(*map(defaults_of, factories))])
@@ -127,7 +170,7 @@ def _refuse_unknown_keywords(given: Mapping[str, Any], factories: list[Factory])
 
 def _is_axis(name: str, value: Any, factories: list[Factory]) -> bool:
     """A list is several values, unless one value of this option is itself a sequence."""
-    if name in (*_NEVER_VARIED, *READ_OPTIONS) or not is_list(value):
+    if name in ("init", *_NEVER_VARIED, *READ_OPTIONS) or not is_list(value):
         return False
     if name in OPTIONS:
         return True
@@ -138,7 +181,7 @@ def _is_axis(name: str, value: Any, factories: list[Factory]) -> bool:
     return not takes_sequence or all(map(is_list, value))
 
 
-def _check_lists(lists: dict[str, Any], caller: str) -> None:
+def _check_lists(lists: dict[str, Any], caller: str, listed: int) -> None:
     for name, values in lists.items():
         if caller != "sweep":
             raise InputError(
@@ -146,8 +189,18 @@ def _check_lists(lists: dict[str, Any], caller: str) -> None:
             )
         if not len(values):
             raise InputError(f"{option(name)} is an empty list")
-    if (size := math.prod(map(len, lists.values()))) > MAX_TRIALS:
+    if (size := listed * math.prod(map(len, lists.values()))) > MAX_TRIALS:
         raise InputError(f"the grid has {size:,} trials; the limit is {MAX_TRIALS:,}. Shorten the lists")
+
+
+def _check_listed(listed: dict[str, Any], lists: dict[str, Any]) -> None:
+    for name in listed:
+        if name in (*_NEVER_VARIED, *READ_OPTIONS):
+            raise InputError(f"{option(name)} is the same for all {option('trials')}. Give it to the sweep")
+        if name in lists:
+            raise InputError(
+                f"{option(name)} is a list, and is in {option('trials')} too. Give it in one place"
+            )
 
 
 def _items(values: Any) -> list[object]:

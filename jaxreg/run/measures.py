@@ -27,6 +27,9 @@ class Errors(NamedTuple):
     loss: Vector  # the mean of each trial
     squared: Vector  # of predictions in the units of y
 
+    def of(self, measure: str) -> Vector:
+        return self.loss if measure == "cv_loss" else self.squared
+
 
 def errors_of(task: Task, trials: Trials, parts: list[int], coefficients: Matrix | None) -> Errors:
     """On these parts of the data. For the linear model, `coefficients` stand in for the trials' own."""
@@ -73,7 +76,8 @@ def _training_loss(task: Task, trials: Trials) -> Vector:
     if trials.mean_loss is not None:
         return trials.mean_loss
     # A minibatch's cost is only an estimate.
-    if task.group.lanes.l2[trials.lanes].any() or task.options.batch_size:
+    lanes = task.group.lanes.take(trials.lanes)
+    if lanes.l1.any() or lanes.l2.any() or task.options.batch_size:
         return errors_of(task, trials, task.parts, trials.coefficients).loss
     return np.asarray(trials.solution.iterate.cost)
 

@@ -12,10 +12,12 @@ from jaxreg.core.algebra import EPS
 from jaxreg.core.landscape import Landscape
 from jaxreg.core.objectives.quadratic import Quadratic
 from jaxreg.run.batch import each
+from jaxreg.run.curves import watch_on_summary
 from jaxreg.run.descent import Course, finished
-from jaxreg.run.driver import Job
+from jaxreg.run.driver import legs_of
 from jaxreg.run.optimizers import factory_of
 from jaxreg.run.rates import Scales, descend_at_good_rates
+from jaxreg.run.stretch import Job
 from jaxreg.run.task import Task
 from jaxreg.run.trials import Optima, Trials
 from jaxreg.run.whitening import landscapes_for
@@ -49,16 +51,25 @@ def _descend(task: Task, landscape: Landscape) -> Trials:
     cells = _CPU_BATCH_CELLS if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH_CELLS
     step_seconds = 1e-9 * (size if is_rotated else size + axes.size / 4)
     # Each process has the whole summary, so the job spans no mesh.
-    job = Job(task.runtime, step_seconds, max(cells // size, 16), options.record_every or 1)
+    job = Job(task.runtime, task.page.turn(), step_seconds, max(cells // size, 16), options.record_every or 1)
     objective = quadratic_of(
         landscape, _tolerance(task, landscape, is_tight=task.group.is_free and is_rotated), is_rotated
     )
     greatest = landscape.greatest_curvature
     course = Course(
-        job, objective, np.zeros(size), factory, options.settings, lanes.settings, greatest, is_quadratic=True
+        job,
+        objective,
+        np.zeros(size),
+        factory,
+        options.settings,
+        lanes.settings,
+        greatest,
+        is_quadratic=True,
+        watch=watch_on_summary(task, landscape, is_rotated),
+        legs=legs_of(task.legs, landscape.trials),
     )
     scales = Scales(landscape.least_curvature, greatest, problem.size_y)
-    solution, rate, stable = descend_at_good_rates(course, options, lanes.rungs, scales)
+    solution, rate, stable, curve = descend_at_good_rates(course, options, lanes.rungs, scales)
 
     theta = solution.iterate.params @ axes.T if is_rotated else solution.iterate.params
     return Trials(
@@ -72,6 +83,7 @@ def _descend(task: Task, landscape: Landscape) -> Trials:
         optima=Optima(
             problem.optimum(landscape.ridge), landscape.floor, np.asarray(solution.iterate.memory.is_optimal)
         ),
+        curve=curve,
     )
 
 

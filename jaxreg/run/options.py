@@ -21,6 +21,7 @@ from jaxreg.data.terms import MAX_POWER
 from jaxreg.errors import InputError, listing, option
 from jaxreg.run.arguments import CovType
 from jaxreg.run.functions import as_loss
+from jaxreg.run.models import model_of
 from jaxreg.run.optimizers import as_optimizer, is_built
 
 if TYPE_CHECKING:
@@ -96,7 +97,7 @@ def _is_number(value: object) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 
 
-def _takes_two(value: Callable[..., object]) -> bool:
+def _takes_two(value: Any) -> bool:
     try:
         inspect.signature(value).bind(None, None)
     except TypeError:
@@ -135,7 +136,7 @@ _RULES = {
         ),
         "one of jaxreg.losses, its name, or a function loss(prediction, y)",
     ),
-    "model": Rule(_takes_two, "a function model(params, X)"),
+    "model": Rule(lambda value: _takes_two(model_of(value, None)), "a function model(params, X)"),
     "learning_rate": Rule(
         lambda value: (_is_number(value) and value > 0) or callable(value),
         "a number above 0, or an optax schedule",
@@ -153,10 +154,8 @@ _RULES = {
 
 def checked(name: str, value: Any) -> Any:
     """One value of one option, in the type that `Options` has for it."""
-    if name in (*SIDES, *READ_OPTIONS) or (value is None and getattr(Options, name, None) is None):
+    if name in ("init", *SIDES, *READ_OPTIONS) or (value is None and getattr(Options, name, None) is None):
         return value
-    if name == "init":
-        return _as_floats(value)
     value = _plain(name, value)
     allows, expected = _RULES.get(name, _NOT_NAN)
     if not allows(value):
@@ -170,6 +169,7 @@ def make_options(given: Mapping[str, Any]) -> Options:
     read = read_options({name: given[name] for name in READ_OPTIONS if name in given})
     own = {name: value for name, value in given.items() if name in OPTIONS}
     settings = {name: value for name, value in given.items() if name not in (*OPTIONS, *READ_OPTIONS)}
+    own["model"] = model_of(own.get("model"), own.get("init"))
     options = Options(**own, read=read, settings=settings)
     if options.model is not None and options.init is None:
         raise InputError("model needs init, the pytree of parameters to start from")
@@ -194,15 +194,8 @@ def _plain(name: str, value: Any) -> Any:
         value = value.item()
     if name == "features":
         return [str(term) for term in ([value] if np.isscalar(value) else value)]
-    if name in ("steps", "max_steps") and _is_number(value) and value == int(value):
+    if name in ("steps", "max_steps", "batch_size") and _is_number(value) and value == int(value):
         return int(value)  # 1e5 is how people write 100,000
     if name == "optimizer":
         return as_optimizer(value)
     return {"scale": "none", "loss": squared}.get(name) if value is None else value
-
-
-def _as_floats(init: PyTree) -> PyTree:
-    leaves = [np.asarray(leaf) for leaf in jax.tree.leaves(init)]
-    if not leaves or not all(leaf.dtype.kind in "iufV" and np.isfinite(leaf).all() for leaf in leaves):
-        raise InputError(f"init must be a pytree of finite real numbers, not {init!r}")
-    return jax.tree.map(lambda leaf: np.array(leaf, float), init)

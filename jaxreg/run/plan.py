@@ -12,7 +12,8 @@ import numpy as np
 from jaxreg.core.losses.function import Function
 from jaxreg.core.losses.loss import Loss
 from jaxreg.errors import InputError, option
-from jaxreg.run.grid import RUNG, Grid, is_numeric
+from jaxreg.run.grid import RUNG, Grid, is_numeric, numbered
+from jaxreg.run.listed import UNUSED
 from jaxreg.run.optimizers import accepts, as_keyword, defaults_of, factory_of
 from jaxreg.run.options import FEWER_STEPS, OPTIONS, Options, make_options
 
@@ -41,6 +42,9 @@ class Group(NamedTuple):
     options: Options  # its `settings` are those of the optimizer that are not in the lanes
     lanes: Lanes
     positions: Indices  # of the trials in the grid
+
+    def take(self, lanes: Indices) -> Group:
+        return Group(self.options, self.lanes.take(lanes), self.positions[lanes])
 
     @property
     def keywords(self) -> set[str]:
@@ -80,22 +84,30 @@ def groups_of(grid: Grid, has_folds: bool) -> list[Group]:
 
 
 def _groups(grid: Grid) -> Iterator[Group]:
-    keys = np.zeros(grid.size, int)
-    for name, values in grid.axes.items():
-        keys = keys * len(values) + _kinds(name, values)[grid.indices[name]]
+    kinds = [
+        np.append(_kinds(name, values), UNUSED)[grid.indices[name]] for name, values in grid.axes.items()
+    ]
+    keys = numbered(kinds, grid.size)
     order = np.argsort(keys, kind="stable")
+    axes = {name: np.fromiter(values, object) for name, values in grid.axes.items()}
     for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-        first = {name: values[grid.indices[name][positions[0]]] for name, values in grid.axes.items()}
-        yield _group(grid, grid.fixed | first, positions)
+        chosen = {name: grid.indices[name][positions] for name in axes}
+        own = {name: axes[name][at] for name, at in chosen.items() if at[0] != UNUSED}
+        yield _group(grid, own, positions)
 
 
 def _kinds(name: str, values: list[Any]) -> Indices:
     """A number for each value of an axis, the same for those that can share a vmap."""
-    if _is_traced(name, values):
-        return np.zeros(len(values), int)
+    is_traced = _is_traced(name, [value for value in values if is_numeric([value])])
+
+    def kind(position: int, value: object) -> object:
+        if is_traced and is_numeric([value]):
+            return float
+        return type(value) if _is_built_in(value) else position
+
     firsts: dict[object, int] = {}
-    kinds = (type(value) if _is_built_in(value) else position for position, value in enumerate(values))
-    return np.array([firsts.setdefault(kind, position) for position, kind in enumerate(kinds)])
+    kinds = map(kind, range(len(values)), values)
+    return np.array([firsts.setdefault(own, position) for position, own in enumerate(kinds)])
 
 
 def _is_built_in(value: object) -> bool:
@@ -109,18 +121,17 @@ def _is_traced(name: str, values: list[Any]) -> bool:
     return name not in OPTIONS and is_numeric(values) and float in map(type, values)
 
 
-def _group(grid: Grid, first: dict[str, Any], positions: Indices) -> Group:
-    """`first` holds the options of its first trial."""
+def _group(grid: Grid, own: dict[str, np.ndarray], positions: Indices) -> Group:
+    """`own` holds each trial's value on each axis that it uses."""
+    first = grid.fixed | {name: values[0] for name, values in own.items()}
 
     def of_each_trial(name: str, single: object, dtype: type) -> np.ndarray:
-        if name not in grid.axes:
-            return np.full(len(positions), single, dtype)
-        return np.array(grid.axes[name], object)[grid.indices[name][positions]].astype(dtype)
+        return own[name].astype(dtype) if name in own else np.full(len(positions), single, dtype)
 
     options = make_options({name: value for name, value in first.items() if name != RUNG})
     has_ladder = RUNG in first and accepts(factory_of(options.optimizer)[0], "learning_rate")
     keywords = _optimizer_keywords(options, has_ladder)
-    numeric = [name for name, value in keywords.items() if _is_a_lane(grid, name, value)]
+    numeric = [name for name, value in keywords.items() if _is_traced(name, list(own.get(name, [value])))]
     lanes = Lanes(
         l1=of_each_trial("l1", options.l1, float),
         l2=of_each_trial("l2", options.l2, float),
@@ -146,10 +157,6 @@ def _optimizer_keywords(options: Options, has_ladder: bool) -> dict[str, object]
     return {
         name: as_keyword(factory, value) for name, value in (own | given).items() if accepts(factory, name)
     }
-
-
-def _is_a_lane(grid: Grid, name: str, value: object) -> bool:
-    return _is_traced(name, [value]) or (name in grid.axes and _is_traced(name, grid.axes[name]))
 
 
 def _record_every(trials: int, options: list[Options]) -> int:

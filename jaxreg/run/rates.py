@@ -100,4 +100,5 @@ def _by_trial(course: Course, scales: Scales, stop: Stop) -> Vector:
 
 
 def _pilot(course: Course, steps: int) -> Descended:
-    return descend(replace(course, job=replace(course.job, record_every=1)), Stop(steps, is_open=True))
+    job = replace(course.job, record_every=1)
+    return descend(replace(course, job=job, watch=None, legs=()), Stop(steps, is_open=True))

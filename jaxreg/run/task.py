@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,23 +16,32 @@ from jaxreg.core.objective import Objective
 from jaxreg.core.objectives.linear import Linear
 from jaxreg.core.objectives.nonlinear import Nonlinear, flattened
 from jaxreg.core.objectives.passes import Block, InPasses
-from jaxreg.core.rowwise import require_rowwise_loss, require_rowwise_model, trace_model
-from jaxreg.core.traced import Traced
+from jaxreg.core.rowwise import cells_per_row, require_rowwise_loss, require_rowwise_model, trace_model
+from jaxreg.core.traced import Traced, fingerprint
 from jaxreg.data.dataset import Dataset
 from jaxreg.data.parts import pose_part
 from jaxreg.data.rows import SharedRows, rows_of
 from jaxreg.data.survey import Survey
 from jaxreg.data.targets import Typical, typical
+from jaxreg.run.driver import Leg
 from jaxreg.run.functions import require_targets, tracing
+from jaxreg.run.ledger import Page
 from jaxreg.run.options import Options
 from jaxreg.run.plan import Group
 from jaxreg.runtime import Runtime
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Matrix, Vector
+    from jaxreg.core.arrays import Indices, Matrix, Vector
 
 # Features this near to 0, in deviations, lose few digits uncentred, and a pass then copies nothing.
 _NEAR_ZERO = 100
+
+
+class Test(NamedTuple):
+    """What a fold holds out."""
+
+    parts: list[int]
+    marks: Indices  # the steps at which its error is measured
 
 
 @dataclass(frozen=True)
@@ -41,18 +51,24 @@ class Task:
     parts: list[int]  # of the survey, to train on
     group: Group
     runtime: Runtime
-    whole: Task | None = None  # for a fold: the task on all the rows, which has checked the user's functions
+    page: Page = field(default_factory=Page)
+    test: Test | None = None
+    legs: tuple[Leg, ...] = ()  # if its descents are to pause
+    whole: Task | None = None  # the task that this is a part of, which checks and traces the user's functions
 
     @property
     def options(self) -> Options:
         return self.group.options
 
-    def on_fold(self, parts: list[int], group: Group) -> Task:
-        return replace(self, parts=parts, group=group, whole=self)
+    def part(self, name: str, **changes: Any) -> Task:
+        """On fewer rows, or with fewer trials or steps."""
+        return replace(self, **changes, page=self.page.under(name), whole=self.whole or self)
 
     @cached_property
     def problem(self) -> LeastSquares:
         """Every objective takes its scaling and its rank from here."""
+        if self.whole is not None and self.whole.parts == self.parts:
+            return self.whole.problem
         options, part = self.options, self.survey.merged(self.parts)
         return pose_part(part, self.survey.design, options.scaling, options.intercept, options.ddof)
 
@@ -67,14 +83,36 @@ class Task:
         if self.options.model is None:
             return None
         model = self.runtime.hosts.each(self._traced_model)
-        self.runtime.hosts.require_same(lambda: {"model": model.digest()})
+
+        def describe() -> dict[str, str]:
+            return {"model": model.digest(), "init": str(fingerprint(flattened(self.options.init)))}
+
+        self.runtime.hosts.require_same(describe)
+        self.page.under("model").require_same(describe)
         return model
 
     @cached_property
+    def model_for_blocks(self) -> Callable[[int], Traced | None]:
+        """Of a given length."""
+        if self.whole is not None:
+            return self.whole.model_for_blocks
+        return cache(partial(_model_for_blocks, self.options, len(self.survey.design.features.terms)))
+
+    @cached_property
+    def model_width(self) -> int:
+        """The numbers that it makes for each row."""
+        if self.whole is not None:
+            return self.whole.model_width
+        if self.model is None or self.options.model is None:
+            return 0
+        with tracing("model"):
+            return cells_per_row(self.options.model, self.model)
+
+    @cached_property
     def rows(self) -> SharedRows:
-        rows = self.rows_of(self.parts)
-        if self.whole is None:
-            self._check_loss(rows)
+        if self.whole is not None and self.whole.parts == self.parts:
+            return self.whole.rows
+        self._check_loss(rows := self.rows_of(self.parts))
         return rows
 
     def rows_of(self, parts: list[int]) -> SharedRows:
@@ -157,3 +195,10 @@ class Task:
 
         if loss.targets != Loss.targets:
             rows.total(check_targets)
+
+
+def _model_for_blocks(options: Options, features: int, length: int) -> Traced | None:
+    if options.model is None:
+        return None
+    with tracing("model"):
+        return trace_model(options.model, options.init, features, length)

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
 
+from jaxreg.core.lazy import Lazy
 from jaxreg.core.solver import Iterate, Solution
 from jaxreg.core.spectrum import Spectrum
+from jaxreg.run import batch
+from jaxreg.run.ledger import Entry
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Indices, Mask, Matrix, PyTree, Vector
+    from jaxreg.core.arrays import Array, Float, Indices, Mask, Matrix, PyTree, Vector
 
 
-@dataclass(frozen=True)
-class Optima:
+class Optima(NamedTuple):
     """The exact baseline of each trial. NaN where there is none."""
 
     coefficients: Matrix
@@ -32,14 +34,53 @@ class Trials:
     solution: Solution[None]  # its params are θ, or a user's pytree
     scale: str
     learning_rate: Vector  # NaN for a schedule, a line search or an exact solver
-    max_learning_rate: Vector
     stable_rate: Vector  # the limit for this optimizer, where theory gives one; else NaN
+    max_learning_rate: Lazy[Vector] = Lazy()  # noqa: RUF009
     coefficients: Matrix | None = None  # of the linear model
     original: Matrix | None = None  # its [bias, weights], if they are known to more digits than those give
     optima: Optima | None = None
     mean_loss: Vector | None = None  # the cost without the penalty, if it has been measured
     jacobian: Spectrum[np.ndarray] | None = None  # of a user's model, at the optimum of a single trial
     causes: dict[int, str] = field(default_factory=dict)  # of some rows' statuses
+    curve: Float[Array, "trials marks 2"] | None = None  # of a fold's descent: its held-out `Errors`
+
+    def take(self, rows: Indices) -> Trials:
+        causes = {new: self.causes[old] for new, old in enumerate(rows.tolist()) if old in self.causes}
+        return replace(self, **batch.rows(self._arrays, rows), causes=causes)
+
+    def as_entry(self) -> Entry:
+        """For a checkpoint."""
+        parts = {name: part for name, part in self._arrays.items() if part is not None}
+        arrays = {
+            f"{name} {at}": leaf for name, part in parts.items() for at, leaf in batch.as_arrays(part).items()
+        }
+        causes = [self.causes.get(row, "") for row in range(len(self.lanes))]
+        return arrays | {"scale": np.array(self.scale), "causes": np.array(causes)}
+
+    @staticmethod
+    def from_entry(entry: Entry, init: PyTree) -> Trials:
+        leaves: dict[str, list[np.ndarray]] = {}
+        for name, leaf in entry.items():
+            leaves.setdefault(name.split()[0], []).append(leaf)
+        (scale,), (causes,) = leaves.pop("scale"), leaves.pop("causes")
+        solution = Solution(Iterate(0 if init is None else init, 0, 0, None), *np.zeros((3, 1)))
+        like = {"solution": solution, "optima": Optima(*np.zeros((3, 1)))}
+        parts = {
+            name: jax.tree.unflatten(jax.tree.structure(like.get(name, 0)), own)
+            for name, own in leaves.items()
+        }
+        return Trials(
+            **parts,
+            scale=str(scale),
+            causes={row: cause for row, cause in enumerate(causes.tolist()) if cause},
+        )
+
+    @property
+    def _arrays(self) -> dict[str, PyTree]:
+        """The fields that have a row for each trial."""
+        return {
+            name: getattr(self, name) for name in vars(self) if name not in ("scale", "jacobian", "causes")
+        }
 
     def params(self, row: int) -> PyTree:
         return jax.tree.map(lambda leaf: np.array(leaf[row]), self.solution.iterate.params)

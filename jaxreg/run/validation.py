@@ -3,55 +3,85 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from jaxreg.core.solver import Status
+from jaxreg.run.driver import Leg
+from jaxreg.run.leave_one_out import leave_one_out
 from jaxreg.run.measures import Errors, errors_of
-from jaxreg.run.methods import fit_task
-from jaxreg.run.plan import Group
-from jaxreg.run.task import Task
+from jaxreg.run.resuming import fit_or_recall
+from jaxreg.run.task import Task, Test
 from jaxreg.run.trials import Trials
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Float, Indices, Vector
 
+_FOLDS_AT_ONCE = 64
+
 
 class Validation(NamedTuple):
-    """Each array has an entry for each trial of the group."""
+    """Each array has a row for each trial of the group."""
 
     errors: Errors  # the means over the folds
     standard_error: Vector  # of the mean squared error
     # The errors with the exact optimum in place of each fit that reached it, which only rounding sets apart.
     merits: Errors
     worst_status: Indices
+    curves: Errors  # at each mark, up to the step at which the trial was to end
+    first_fold: list[Trials]
 
 
-def validate(task: Task, finished: list[Trials]) -> Validation | None:
+class _Scores(NamedTuple):
+    """Of one fold. The last axis is that of `Errors`."""
+
+    status: Indices
+    merits: Float[np.ndarray, "trials 2"]
+    curve: Float[np.ndarray, "trials marks 2"]
+
+
+def validate(task: Task, marks: Indices, legs: tuple[Leg, ...] = ()) -> Validation | None:
     """None if it was interrupted."""
-    folds, group, runtime = task.survey.folds, _for_folds(task.group, finished), task.runtime
-    shape = folds.count, len(group.positions)
-    errors, merits, statuses = np.empty((2, *shape)), np.empty((2, *shape)), np.empty(shape, int)
-
-    def score(fold: int) -> None:
-        if runtime.interrupted:
-            return
-        train, test = folds.train_and_test(fold)
-        own = task.on_fold(train, group)
-        for trials in fit_task(own):
-            statuses[fold, trials.lanes] = trials.solution.status
-            errors[:, fold, trials.lanes], merits[:, fold, trials.lanes] = _held_out(own, trials, test)
-
+    count, runtime = task.survey.folds.count, task.runtime
     # Folds on rows take turns: each may hold a copy of them. So do those of hosts, which must keep in step.
-    is_light = task.options.is_least_squares and not group.descends_on_rows and runtime.hosts.count == 1
-    runtime.map(score, range(folds.count), runtime.spare_cores if is_light else 1)
-    if runtime.interrupted:
-        return None
-    standard_error = errors[1].std(axis=0) / np.sqrt(max(folds.count - 1, 0))
+    is_light = task.options.is_least_squares and not task.group.descends_on_rows and runtime.hosts.count == 1
+    threads, first_fold = min(runtime.spare_cores, count) if is_light else 1, []
+    total, finals, merits, statuses = np.zeros(()), [], [], []
+
+    def score(fold: int) -> _Scores | None:
+        if runtime.interrupted:
+            return None
+        own = _on_fold(task, fold, marks, legs)
+        finished = list(fit_or_recall(own))
+        first_fold.extend(finished * (fold == 0))
+        return _scores(own, finished)
+
+    for first in range(0, count, _FOLDS_AT_ONCE):  # so that few curves are held at once
+        for scores in runtime.map(score, range(count)[first : first + _FOLDS_AT_ONCE], threads):
+            if scores is None or runtime.interrupted:
+                return None
+            total = total + scores.curve
+            finals.append(scores.curve[:, -1, 1].copy())
+            merits.append(scores.merits)
+            statuses.append(scores.status)
+    curves = np.moveaxis(total / count, -1, 0)
     return Validation(
-        Errors(*errors.mean(axis=1)), standard_error, Errors(*merits.mean(axis=1)), statuses.max(axis=0)
+        Errors(*curves[..., -1]),
+        np.std(finals, axis=0) / np.sqrt(count - 1),
+        Errors(*np.mean(merits, axis=0).T),
+        np.max(statuses, axis=0),
+        Errors(*np.where(marks <= _ends(task, legs)[:, None], curves, np.nan)),
+        first_fold,
     )
+
+
+def validate_by_leaving_one_out(task: Task, marks: Indices) -> Validation:
+    squared, standard_error = leave_one_out(task)
+    errors = Errors(squared / 2, squared)
+    curves = Errors(*(np.where(marks == task.options.step_limit, each[:, None], np.nan) for each in errors))
+    return Validation(errors, standard_error, errors, np.full(len(squared), Status.CONVERGED), curves, [])
 
 
 def with_fold_verdicts(trials: Trials, validation: Validation) -> Trials:
@@ -65,23 +95,35 @@ def with_fold_verdicts(trials: Trials, validation: Validation) -> Trials:
     return replace(trials, solution=solution, causes=trials.causes | causes)
 
 
-def _for_folds(group: Group, finished: list[Trials]) -> Group:
-    """Folds keep no history, and try the ladder of rates that all the rows gave."""
-    lanes = group.lanes
-    if lanes.rungs is not None:
-        rates = np.empty(len(group.positions))
-        for trials in finished:
-            rates[trials.lanes] = trials.learning_rate
-        lanes = lanes._replace(settings=lanes.settings | {"learning_rate": rates}, rungs=None)
-    return Group(replace(group.options, record_every=group.options.step_limit + 1), lanes, group.positions)
+def _ends(task: Task, legs: tuple[Leg, ...]) -> Indices:
+    limit = np.full(len(task.group.positions), task.options.step_limit)
+    return np.minimum(limit, np.max([until * is_taken for until, is_taken in legs or [(limit, 1)]], axis=0))
 
 
-def _held_out(task: Task, trials: Trials, test: list[int]) -> Float[np.ndarray, "2 2 trials"]:
-    errors = merits = errors_of(task, trials, test, trials.coefficients)
-    optima = trials.optima
-    if optima is not None and optima.is_reached.any() and optima.coefficients is not trials.coefficients:
-        assert trials.coefficients is not None
-        merits = errors_of(
-            task, trials, test, np.where(optima.is_reached[:, None], optima.coefficients, trials.coefficients)
-        )
-    return np.where(trials.solution.status == Status.DIVERGED, np.inf, np.array([errors, merits]))
+def _on_fold(task: Task, fold: int, marks: Indices, legs: tuple[Leg, ...]) -> Task:
+    """A fold keeps no history, but for the first, whose history is all that a pruned trial has."""
+    group, (train, test) = task.group, task.survey.folds.train_and_test(fold)
+    if fold or not legs:
+        group = group._replace(options=replace(group.options, record_every=group.options.step_limit + 1))
+    return task.part(f"fold {fold}", parts=train, group=group, test=Test(test, marks), legs=legs)
+
+
+def _scores(task: Task, finished: list[Trials]) -> _Scores:
+    assert task.test is not None
+    count, marks = len(task.group.positions), len(task.test.marks)
+    scores = _Scores(np.empty(count, int), np.empty((count, 2)), np.full((count, marks, 2), np.nan))
+    for trials in finished:
+        status, measure = trials.solution.status, partial(errors_of, task, trials, task.test.parts)
+        if trials.curve is None:  # An exact solver has only its end.
+            errors = np.where(status == Status.DIVERGED, np.inf, measure(trials.coefficients))
+            end = np.searchsorted(task.test.marks, task.options.step_limit)
+            scores.curve[trials.lanes, end:] = errors.T[:, None]
+        else:
+            scores.curve[trials.lanes] = trials.curve[:, :marks]
+        merits, optima = scores.curve[trials.lanes, -1], trials.optima
+        if optima is not None and optima.is_reached.any() and optima.coefficients is not trials.coefficients:
+            merits = np.where(
+                optima.is_reached & (status != Status.DIVERGED), measure(optima.coefficients), merits.T
+            ).T
+        scores.status[trials.lanes], scores.merits[trials.lanes] = status, merits
+    return scores

@@ -1,6 +1,7 @@
 """Share results, and errors, among the processes of a jax.distributed job."""
 
 import json
+from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -100,8 +101,13 @@ def _unchanged(array: jax.Array) -> jax.Array:
 
 
 def _encode(value: np.ndarray) -> object:
-    return {"__shape__": value.shape, "values": value.tolist()} if value.shape else value.item()
+    """Lists of numbers would take twenty times as long."""
+    if not value.shape:
+        return value.item()
+    return {"__shape__": value.shape, "dtype": value.dtype.str, "bytes": b64encode(value.tobytes()).decode()}
 
 
 def _decode(value: dict[str, Any]) -> object:
-    return np.reshape(value["values"], value["__shape__"]) if "__shape__" in value else value
+    if "__shape__" not in value:
+        return value
+    return np.frombuffer(b64decode(value["bytes"]), value["dtype"]).reshape(value["__shape__"]).copy()

@@ -24,6 +24,7 @@ T = TypeVar("T")
 class Runtime:
     hosts: Hosts
     bar: ProgressBar
+    is_caller_x64: bool = False
     interrupted: bool = False  # by Ctrl-C. Long work looks here, and stops where it stands.
 
     def show(self, label: str, fraction: float) -> None:
@@ -52,8 +53,9 @@ class Runtime:
 
 @contextmanager
 def running(*, distributed: bool = False, progress: bool = False) -> Iterator[Runtime]:
+    is_caller_x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
     with float64(), closing(ProgressBar(progress)) as bar:
-        runtime = Runtime(Hosts.of(distributed), bar)
+        runtime = Runtime(Hosts.of(distributed), bar, is_caller_x64)
         with _noting_ctrl_c(runtime):
             yield runtime
 

@@ -52,7 +52,7 @@ def test_losses_that_differ_in_a_number_share_one_vmap(compilations):
     jaxreg.sweep(X, y, loss=[losses.huber(delta) for delta in (1, 2, 3)], **options)
     before = len(compilations)
     sweep = jaxreg.sweep(X, y, loss=["huber:0.5", losses.huber(4), losses.huber], **options)
-    assert (len(compilations), len(sweep._outcomes)) == (before, 1)
+    assert (len(compilations), len(sweep._fits.each)) == (before, 1)
     assert sweep.table.loss.tolist()[::2] == ["huber:0.5", "huber:4.0", "huber:1.0"]
     assert_allclose(sweep[3].history, optax_loop(scaled(X), y, optax.sgd(0.3), 10, losses.huber(4))[1])
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.optimize import nnls
 
 import jaxreg
-from jaxreg.run import driver
+from jaxreg.run import programs
 from tests.oracles import allow_warnings, least_squares, optax_loop, scaled, table, with_ones
 
 X, Y = table()
@@ -168,14 +168,14 @@ def test_an_optimizer_that_needs_more_is_refused(optimizer, message):
 @allow_warnings
 @pytest.mark.parametrize("options", [{}, {"optimizer": optax.noisy_sgd, "key": 0, "eta": 1e-30}])
 def test_trials_that_have_stopped_leave_the_batch(options, monkeypatch):
-    lane_steps, advance = [], driver._advance
+    lane_steps, advance = [], programs.advance
 
     def spy(runs, solution, limits, **static):
         after, costs = advance(runs, solution, limits, **static)
-        lane_steps.append(len(after.steps) * (int(after.steps.max()) - limits[0]))
+        lane_steps.append(len(after.solution.steps) * (int(after.solution.steps.max()) - limits[0]))
         return after, costs
 
-    monkeypatch.setattr(driver, "_advance", spy)
+    monkeypatch.setattr(programs, "advance", spy)
     (X, y), rates = table(2000, 10), np.array([0.3, 0.001, *np.linspace(0.2, 0.6, 14)])
     options = options | {"loss": "huber", "max_steps": 4000, "record_every": 3}
     sweep = jaxreg.sweep(X, y, learning_rate=rates, **options)

@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import jaxreg
-from jaxreg.run import driver
+from jaxreg.run import programs
 from scripts.two_processes import join, launch
 from tests.oracles import ROOT, allow_warnings, run_python, table
 
@@ -26,14 +26,14 @@ def sweeps(*data):
 
 
 def on_devices():
-    used, advance = set(), driver._advance
+    used, advance = set(), programs.advance
 
     def spy(*arguments, **static):
         solution, costs = advance(*arguments, **static)
         used.update(device.id for device in costs.devices())
         return solution, costs
 
-    driver._advance = spy
+    programs.advance = spy
     tables = [each.table[["steps", "cost"]].to_numpy().tolist() for each in sweeps()]
     mesh = jax.make_mesh((4,), ("rows",))
     with jax.enable_x64(True):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -11,15 +12,45 @@ import jax.numpy as jnp
 from jaxreg.core.algebra import dot
 from jaxreg.core.objective import Gap, Objective
 from jaxreg.core.objectives.quadratic import Quadratic
+from jaxreg.core.shuffle import shuffled
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Float, PyTree, Scalar
+
+Columns: TypeAlias = "tuple[Array, Array, Array]"  # of one block: its features, y and shares
 
 
 class DeviceRows(NamedTuple):
     columns: Float[Array, "blocks features rows"]  # transposed: both products then run along memory
     y: Float[Array, "blocks rows"]
     share: Float[Array, "blocks rows"]  # each row's part of the total weight; 0 for padding
+
+    def block(self, index: Array) -> Columns:
+        return self.columns[index], self.y[index], self.share[index]
+
+
+class Deck(NamedTuple):
+    """Rows to draw minibatches from, so each lies in one piece. An epoch has a step for each block."""
+
+    X: Float[Array, "blocks rows features"]
+    y: Float[Array, "blocks rows"]
+    share: Float[Array, "blocks rows"]
+
+    def block(self, index: Array) -> Columns:
+        return self.X[index].T, self.y[index], self.share[index]
+
+    def draw(self, seed: int, step: Array | int) -> Columns:
+        """Every epoch deals all the rows once, in an order of its own."""
+        blocks, length = self.y.shape
+        epoch, turn = jnp.divmod(step, blocks)
+        rows = shuffled(turn * length + jnp.arange(length), self.y.size, seed, epoch)
+        X, y, share = (jnp.reshape(part, (self.y.size, *part.shape[2:]))[rows] for part in self)
+        return X.T, y, share * blocks
+
+
+class Draws(NamedTuple):
+    seed: int
+    last_step: int
 
 
 class Baseline(NamedTuple):
@@ -34,10 +65,10 @@ class Baseline(NamedTuple):
 @dataclass(frozen=True)
 class OnDevice:
     objective: Objective  # its model is traced for a whole block, which runs faster than one for a row
-    rows: DeviceRows
+    rows: DeviceRows | Deck
     penalised: Float[Array, "rank features"] | None = None  # from weights to the units of the penalty
     baseline: Baseline | None = None
-    last_step: int | None = None  # given for minibatches: step t then sees block t alone, round and round
+    draws: Draws | None = None  # of minibatches, from a deck
     intercept: bool = field(default=True, metadata={"static": True})
     hosts: str | None = field(default=None, metadata={"static": True})  # the mesh axis that shares the rows
     is_cheap = False
@@ -56,26 +87,44 @@ class OnDevice:
         cost = mean_loss(params) + self._penalty(params)
         return cost, self._gap(params, cost, step)
 
+    def errors(self, params: PyTree) -> Float[Array, " 2"]:
+        """The mean loss, and the mean squared error in the units of y."""
+        loss = self.objective.loss
+
+        def of_block(block: Columns) -> Array:
+            columns, y, share = block
+            prediction = self._predict(params, columns)
+            return dot(jnp.stack([loss(prediction, y), (loss.response(prediction) - y) ** 2]), share)
+
+        return self._over_hosts(self._total(of_block, jnp.zeros(2)))
+
     def _loss_and_gradient(self, params: PyTree, step: Array | int) -> tuple[Array, PyTree]:
-        total = self._of_all_rows(params) if self.last_step is None else self._of_minibatch(params, step)
-        return total if self.hosts is None else jax.lax.psum(total, self.hosts)
+        of_block = jax.value_and_grad(self._loss)
+        if self.draws is None:
+            zero = jnp.zeros(()), jax.tree.map(jnp.zeros_like, params)
+            return self._over_hosts(self._total(lambda block: of_block(params, block), zero))
 
-    def _of_all_rows(self, params: PyTree) -> tuple[Array, PyTree]:
-        def add_block(block: Array, total: PyTree) -> PyTree:
-            return jax.tree.map(jnp.add, total, jax.value_and_grad(self._of_block)(params, block))
+        assert isinstance(self.rows, Deck)
+        estimate, gradient = of_block(params, self.rows.draw(self.draws.seed, step))
+        # A run is judged by its two ends, so there the cost is that of all the rows.
+        loss = jax.lax.cond(
+            (step == 0) | (step == self.draws.last_step),
+            lambda: self._total(lambda block: self._loss(params, block), jnp.zeros(())),
+            lambda: estimate,
+        )
+        return self._over_hosts((loss, gradient))
 
-        zero = jnp.zeros(()), jax.tree.map(jnp.zeros_like, params)
+    def _total(self, of_block: Callable[[Columns], PyTree], zero: PyTree) -> PyTree:
+        def add_block(index: Array, total: PyTree) -> PyTree:
+            return jax.tree.map(jnp.add, total, of_block(self.rows.block(index)))
+
         return jax.lax.fori_loop(0, len(self.rows.y), add_block, zero)
 
-    def _of_minibatch(self, params: PyTree, step: Array | int) -> tuple[Array, PyTree]:
-        blocks = len(self.rows.y)
-        estimate, gradient = jax.value_and_grad(lambda at: blocks * self._of_block(at, step % blocks))(params)
-        # A run is judged by its two ends, so there the cost is that of all the rows.
-        is_end = (step == 0) | (step == self.last_step)
-        return jax.lax.cond(is_end, lambda: self._of_all_rows(params)[0], lambda: estimate), gradient
+    def _over_hosts(self, own: PyTree) -> PyTree:
+        return own if self.hosts is None else jax.lax.psum(own, self.hosts)
 
-    def _of_block(self, params: PyTree, block: Array | int) -> Array:
-        columns, y, share = (part[block] for part in self.rows)
+    def _loss(self, params: PyTree, block: Columns) -> Array:
+        columns, y, share = block
         return dot(self.objective.loss(self._predict(params, columns), y), share)
 
     def _predict(self, params: PyTree, columns: Array) -> Array:
@@ -92,7 +141,7 @@ class OnDevice:
     def _gap(self, params: PyTree, cost: Array, step: Array | int) -> Gap | None:
         if self.baseline is None:
             return None
-        gap, is_exact = cost - self.baseline.cost, self.last_step is None or step == self.last_step
+        gap, is_exact = cost - self.baseline.cost, self.draws is None or step == self.draws.last_step
         is_beaten = is_exact & (gap < -10 * self.baseline.tolerance)  # So the loss was not convex after all.
         gap = jnp.where(is_beaten, jnp.nan, jnp.maximum(gap, 0))
         is_near = self.baseline.distance.cost(params)[1].is_closed

@@ -1,0 +1,101 @@
+"""The order of a study's work: prune on the folds, then fit what is left on all the rows, and score it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from jaxreg.core.solver import Status
+from jaxreg.run.driver import Leg, legs_of
+from jaxreg.run.halving import best_third
+from jaxreg.run.methods import fit_task
+from jaxreg.run.resuming import fit_or_recall, fit_some
+from jaxreg.run.study import Study
+from jaxreg.run.task import Task
+from jaxreg.run.trials import Trials
+from jaxreg.run.validation import Validation, validate, validate_by_leaving_one_out, with_fold_verdicts
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Indices, Mask
+
+
+class Result(NamedTuple):
+    task: Task
+    trials: Trials
+    validation: Validation | None = None
+    is_fitted: bool = True  # on all the rows
+
+
+def conduct(study: Study) -> Iterator[Result]:
+    """After a Ctrl-C it soon ends, with the trials as they stand."""
+    tasks = (study.task(group) for group in study.groups if not study.runtime.interrupted)
+    if study.pauses:
+        yield from _pruned(study, [_with_its_ladder(task) for task in tasks])
+        return
+    score = validate_by_leaving_one_out if study.search.leaves_one_out else validate
+    for task in tasks:
+        if study.marks is None:
+            yield from (Result(task, trials) for trials in fit_or_recall(task))
+            continue
+        task = _with_its_ladder(task)
+        finished = list(fit_or_recall(task))
+        yield from _scored(task, finished, score(task, study.marks))
+
+
+def _pruned(study: Study, tasks: list[Task]) -> Iterator[Result]:
+    assert study.marks is not None
+    grid, legs, is_alive = study.grid, [], np.ones(study.grid.size, bool)
+    validations: list[Validation | None] = [None] * len(tasks)
+    for until in (*study.pauses, study.marks[-1]):
+        legs.append(Leg(int(until), is_alive))
+        errors = np.full(grid.size, np.nan)
+        for at, task in enumerate(tasks):
+            positions = task.group.positions
+            if is_alive[positions].any() and (found := validate(task, study.marks, legs_of(legs, positions))):
+                validations[at], errors[positions] = found, found.errors.of(grid.measure)
+        if until in study.pauses and not study.runtime.interrupted:
+            is_alive = best_third(errors, grid.settings, is_alive)
+
+    for task, validation in zip(tasks, validations, strict=True):
+        if validation is None:
+            continue
+        is_kept = is_alive[task.group.positions]
+        is_fitted = is_kept & (not study.runtime.interrupted)
+        yield from _scored(task, list(fit_some(task, np.flatnonzero(is_fitted))), validation)
+        yield from _left_in_the_folds(
+            task, validation, ~is_fitted, np.where(is_kept, Status.RUNNING, Status.PRUNED)
+        )
+
+
+def _scored(task: Task, finished: list[Trials], validation: Validation | None) -> Iterator[Result]:
+    for trials in finished:
+        yield Result(
+            task, trials if validation is None else with_fold_verdicts(trials, validation), validation
+        )
+
+
+def _left_in_the_folds(
+    task: Task, validation: Validation, is_left: Mask, status: Indices
+) -> Iterator[Result]:
+    """Such trials are shown as they stood in the first."""
+    status = np.where(np.isinf(validation.errors.squared), Status.DIVERGED, status)
+    for trials in validation.first_fold:
+        if len(rows := np.flatnonzero(is_left[trials.lanes])):
+            left = trials.take(rows)
+            left = replace(left, solution=left.solution._replace(status=status[left.lanes]), optima=None)
+            yield Result(task, left, validation, is_fitted=False)
+
+
+def _with_its_ladder(task: Task) -> Task:
+    """Every fold tries the rates that all the rows call for."""
+    lanes = task.group.lanes
+    if lanes.rungs is None:
+        return task
+    rates = np.empty(len(lanes.rungs))
+    for trials in fit_task(task.part("ladder", legs=(Leg(0, np.ones(len(rates), bool)),))):
+        rates[trials.lanes] = trials.learning_rate
+    lanes = lanes._replace(settings=lanes.settings | {"learning_rate": rates}, rungs=None)
+    return task.part("rates", group=task.group._replace(lanes=lanes))
