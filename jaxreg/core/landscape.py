@@ -52,7 +52,8 @@ def condition_number(problem: LeastSquares) -> float:
     if not problem.has_full_rank:
         return float("inf")
     if _is_uncentred(problem):
-        singular = _uncentred(problem, np.zeros(1, int), 0.0).singular
+        with problem.factorising():
+            singular = _uncentred(problem, np.zeros(1, int), 0.0).singular
     else:
         singular = np.append(problem.principal.singular, [1.0] * problem.basis.intercept)
     return float(singular.max() / singular.min()) if singular.min() else float("inf")
@@ -60,8 +61,9 @@ def condition_number(problem: LeastSquares) -> float:
 
 def max_learning_rates(problem: LeastSquares, ridge: float) -> Vector:
     """2/L, for a batch of one trial."""
-    (landscape,) = landscapes(problem, np.array([ridge]))
-    return 2 / landscape.greatest_curvature
+    with problem.factorising():
+        (landscape,) = landscapes(problem, np.array([ridge]))
+        return 2 / landscape.greatest_curvature
 
 
 def _is_uncentred(problem: LeastSquares) -> bool:

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxreg.core.algebra import derivative_only, dot, nonzero, value_only
+from jaxreg.core.gram import SMALL_WORK, factor_of, gram_of
 from jaxreg.core.model import row_weights
 
 if TYPE_CHECKING:
@@ -108,11 +110,17 @@ def _split_off_means(ones: Array, data: Array) -> tuple[Array, Array]:
     means = dot(ones, data) / nonzero(weight)
     length = xp.copysign(weight**0.5, ones[0])
     pivot = (data[0] + length * means) / nonzero(ones[0] + length)
-    return means, data[1:] - ones[1:, None] * pivot[None]
+    deviations = ones[1:, None] * -pivot[None]
+    deviations += data[1:]
+    return means, deviations
 
 
 def _shortened(rows: Array) -> Array:
-    return rows.__array_namespace__().linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows
+    if len(rows) <= rows.shape[1]:
+        return rows
+    if isinstance(rows, np.ndarray) and rows.size * rows.shape[1] > SMALL_WORK:
+        return factor_of(gram_of(rows.T), lambda function: function(rows.T))
+    return rows.__array_namespace__().linalg.qr(rows, mode="r")
 
 
 def _in_blocks(weight: Array, means: Array, deviations: Array, targets: tuple[int, ...]) -> Summary:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -80,9 +80,14 @@ def pose_part(part: Part, design: Design, scale: str, intercept: bool, ddof: int
     return problem
 
 
-def factorising(size: int) -> AbstractContextManager[None]:
-    """BLAS starts its threads for a matrix of some size, but they gain only on a large one."""
-    return one_blas_thread() if 16 < size < 1200 else nullcontext()
+@contextmanager
+def factorising(size: int) -> Iterator[None]:
+    """BLAS starts its threads for a matrix of some size, but they gain only on a large one.
+
+    A lazy field is worked out after the call has ended, so NumPy is kept quiet here too.
+    """
+    with one_blas_thread() if 16 < size < 1200 else nullcontext(), np.errstate(all="ignore"):
+        yield
 
 
 def _all_rows(design: Design, batch: Batch, rows: Indices | None) -> _Sums:

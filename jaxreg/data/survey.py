@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from bisect import bisect
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -16,6 +17,7 @@ from jaxreg.data.blocks import counted_rows, take
 from jaxreg.data.dataset import Batch, Dataset, Schema
 from jaxreg.data.design import Design, Features
 from jaxreg.data.folds import Folds
+from jaxreg.data.merging import PartTree
 from jaxreg.data.parts import Part, merge_parts, summarise_part
 from jaxreg.data.tables import Column
 from jaxreg.data.tally import Tally
@@ -44,12 +46,23 @@ class Survey:
     targets: Vector  # the y of every process's sample; never empty
     sources: tuple[Path, ...]
 
-    def merged(self, parts: list[int]) -> Part:
-        return self.whole if parts == self.folds.whole else merge_parts([self.parts[part] for part in parts])
+    def merged(self, parts: Sequence[int]) -> Part:
+        """`parts` rise. A fold trains on all but one of the whole, and those merges are shared."""
+        if len(parts) == 1:
+            return self.parts[parts[0]]
+        if len(parts) == len(self.parts):
+            return self._tree.whole
+        if len(parts) == len(self.parts) - 1:
+            return self._tree.all_but(bisect(range(len(parts)), False, key=lambda at: parts[at] > at))
+        return merge_parts([self.parts[part] for part in parts])
 
     @cached_property
     def whole(self) -> Part:
-        return merge_parts([self.parts[part] for part in self.folds.whole])
+        return self.merged(self.folds.whole)
+
+    @cached_property
+    def _tree(self) -> PartTree:
+        return PartTree(self.parts)
 
 
 def with_common_levels(dataset: Dataset, hosts: Hosts) -> Dataset:
@@ -85,7 +98,8 @@ def take_survey(
         hosts.each(lambda: _summarise_stream(design, batches, folds, tally, wants_extremes)), hosts
     )
 
-    dropped, missing_in = sum(hosts.gather(lambda: tally.dropped)), _missing_by_column(tally, schema, hosts)
+    dropped = sum(hosts.gather(lambda: tally.dropped))
+    missing_in = _missing_by_column(tally, schema, hosts) if dropped else {}
     _require_rows(parts, folds, dropped, missing_in, is_weighted=dataset.weight is not None)
     sample = tally.sample()
     targets = np.concatenate(hosts.gather(lambda: sample[1]))
@@ -112,18 +126,17 @@ def _common_origin(features: Features, picks: Batch | None, hosts: Hosts) -> Vec
 
 def _merged(own: list[Part], hosts: Hosts) -> list[Part]:
     """Each part, over the processes that have rows."""
+    if hosts.count == 1:
+        return own
     shares = [[_as_part(*part) for part in share] for share in hosts.gather(lambda: own) if share]
     return [merge_parts(versions) for versions in zip(*shares, strict=True)]
 
 
 def _missing_by_column(tally: Tally, schema: Schema, hosts: Hosts) -> dict[str, int]:
     """The most first."""
-    names = [
-        *(column.name for column in schema.columns),
-        schema.target,
-        schema.weight or option("sample_weight"),
-    ]
     counts = np.sum(hosts.gather(lambda: tally.by_column), axis=0)
+    names = [column.name for column in schema.columns]
+    names += [schema.target, schema.weight or option("sample_weight")]
     return {
         names[at]: int(counts[at]) for at in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     }
