@@ -60,3 +60,9 @@ def padded(array: Array, length: int) -> Array:
 def power_of_two(count: int) -> int:
     """The least one that is at least `count`."""
     return 1 << max(count - 1, 0).bit_length()
+
+
+def round_up(count: int, bits: int = 3) -> int:
+    """To a few significant bits, so that there are few shapes to compile for."""
+    unit = 1 << max(count.bit_length() - bits, 0)
+    return -(-count // unit) * unit

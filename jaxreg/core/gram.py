@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
+from jax.tree_util import Partial
 
 if TYPE_CHECKING:
     from typing import TypeAlias
@@ -52,12 +53,7 @@ def _factor_with_weak_directions(unit_gram: Matrix, divisors: Vector, total: Pas
     squares, axes = np.linalg.eigh(unit_gram)
     count = max(int(np.sum(squares < WEAK)), 1)
     weak, strong, singular = axes[:, :count], axes[:, count:], np.sqrt(squares[count:, None])
-    probes = weak.T / divisors
-
-    def products(columns: Array) -> Matrix:
-        along = probes @ columns
-        return np.concatenate([np.asarray(columns @ along.T), gram_of(along)])
-
+    products = Partial(_products_along, weak.T / divisors)  # A pytree, so a compiled pass takes it as data.
     with_all, with_themselves = np.split(total(products), [len(unit_gram)])
     coupling = strong.T @ (with_all / divisors[:, None]) / singular
     # What the strong directions do not explain is a small Gram matrix of its own, with digits to spare.
@@ -66,6 +62,11 @@ def _factor_with_weak_directions(unit_gram: Matrix, divisors: Vector, total: Pas
     squares, axes = np.linalg.eigh(unexplained)
     remainder = np.sqrt(np.maximum(squares, 0))[:, None] * axes.T * lengths
     return np.concatenate([singular * strong.T + coupling @ weak.T, remainder @ weak.T])
+
+
+def _products_along(probes: Matrix, columns: Array) -> Array:
+    along = probes @ columns
+    return columns.__array_namespace__().concatenate([columns @ along.T, along @ along.T])
 
 
 def _with_unit_diagonal(gram: Matrix) -> tuple[Matrix, Vector, Vector]:

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, ParamSpec, TypeVar
 
+import jax
 import numpy as np
 
+from jaxreg.core.compiled import compiled
 from jaxreg.data.dataset import Batch
-from jaxreg.data.design import Design
+from jaxreg.data.design import Design, Features
 from jaxreg.data.terms import factor_name
 from jaxreg.errors import InputError
 from jaxreg.runtime.threads import CORES, reduce_in_parallel
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Array, Bool, Float, Indices
+    from jaxreg.core.arrays import Array, Bool, Float, Indices, Vector
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
-_HOST_CELLS, _DEVICE_CELLS = 1 << 17, 1 << 25
+_HOST_CELLS, _DEVICE_CELLS = 1 << 17, 1 << 24
 
 
 class Expansion(NamedTuple):
@@ -29,31 +32,24 @@ class Expansion(NamedTuple):
     source: Batch  # the raw rows behind them
 
 
-def reduce_blocks(
-    function: Callable[[Expansion], T],
-    design: Design,
-    batch: Batch,
-    rows: Indices | None = None,
-    *,
-    combine: Callable[[T, T], T] = operator.add,
-    keep_missing: bool = False,
-    cells: int = _HOST_CELLS,
-) -> T:
-    """Combine `function` over the blocks of `rows` (default: all), in order."""
-    width = len(design.features.products)
-    cells = cells if isinstance(batch.X, np.ndarray) else _DEVICE_CELLS
+def block_length(design: Design, batch: Batch, rows: Indices | None = None, copies: int = 1) -> int:
+    """For work that holds so many `copies` of a block. Each core gets as many rows as the next."""
+    count, width = len(batch.X if rows is None else rows), len(design.features.terms) + 2
+    cells = (_HOST_CELLS if isinstance(batch.X, np.ndarray) else _DEVICE_CELLS) // copies
     # A product of a block with itself needs some rows to be worth the n² numbers that it writes.
-    length = max(cells // width, min(2 * width, 16 * cells // width), 1)
-    return reduce_runs(
-        lambda run: function(expand(design, batch, run, keep_missing)), batch, rows, length, combine
-    )
+    blocks = -(-count // max(cells // width, min(2 * width, 16 * _HOST_CELLS // copies // width), 1))
+    if blocks > CORES:
+        blocks += -blocks % CORES
+    return -(-count // blocks) if count else 1
 
 
 def map_blocks(function: Callable[[Expansion], T], design: Design, batch: Batch) -> list[T]:
     """For every row, one with a missing value too."""
-    return reduce_blocks(
-        lambda block: [function(block)], design, batch, combine=operator.iadd, keep_missing=True
-    )
+
+    def of_run(run: range | Indices) -> list[T]:
+        return [function(expand(design, batch, run, keep_missing=True))]
+
+    return reduce_runs(of_run, batch, None, block_length(design, batch), operator.iadd)
 
 
 def reduce_runs(
@@ -74,47 +70,83 @@ def reduce_runs(
 
 def take(batch: Batch, rows: range | np.ndarray) -> Batch:
     """These rows, with y and the weights in float64, and where X is."""
-    index, xp = (
-        slice(rows.start, rows.stop) if isinstance(rows, range) else rows,
-        batch.X.__array_namespace__(),
-    )
+    if isinstance(batch.X, np.ndarray):
+        return gathered(batch, slice(rows.start, rows.stop) if isinstance(rows, range) else rows)
+    index = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
+    return compiled(gathered)(batch, index)._replace(start=batch.start)
+
+
+def fetch(batch: Batch, rows: range | Indices) -> Batch:
+    """A few rows, on the host, where work on them compiles nothing."""
+    taken = take(batch, rows)
+    return taken if isinstance(taken.X, np.ndarray) else jax.device_get(taken)
+
+
+def gathered(batch: Batch, index: slice | Array) -> Batch:
+    xp = batch.X.__array_namespace__()
     y, weight = (
-        None if side is None else xp.asarray(side[index], "float64") for side in (batch.y, batch.weight)
+        None if side is None else xp.asarray(xp.asarray(side)[index], "float64")
+        for side in (batch.y, batch.weight)
     )
     return Batch(batch.X[index], y, weight, batch.start)
 
 
-def expand(design: Design, batch: Batch, rows: range | Indices, keep_missing: bool = False) -> Expansion:
-    source = take(batch, rows)
-    values = design.expand(source.X, source.y)
-    # One sum finds that a block is clean, as most are.
-    if np.isfinite(float(values.sum())) and (source.weight is None or (source.weight > 0).all()):
+def expand(
+    design: Design, batch: Batch, rows: range | Indices, *, keep_missing: bool = False, on_host: bool = False
+) -> Expansion:
+    source = (fetch if on_host else take)(batch, rows)
+    values, is_clean = _where_it_lies(_expanded, source)(source, design.origin, features=design.features)
+    if is_clean:
         return Expansion(values, source)
-    counts = counted_rows(source)
-    broken = counts & np.asarray(~values.__array_namespace__().isfinite(values).all(axis=0))
+    counted = counted_rows(source)
+    broken = counted & np.asarray(~values.__array_namespace__().isfinite(values).all(axis=0))
     if broken.any():
-        _refuse(design, batch, rows[int(broken.argmax())])
-    return Expansion(values, source) if keep_missing else Expansion(values[:, counts], take(source, counts))
+        refuse_row(design, batch, rows[int(broken.argmax())])
+    kept = np.flatnonzero(counted)
+    return Expansion(values, source) if keep_missing else Expansion(values[:, kept], take(source, kept))
 
 
 def counted_rows(batch: Batch) -> Bool[np.ndarray, " rows"]:
-    """Those with no missing value, and a weight above 0."""
-    is_complete = np.asarray(~missing_cells(batch).any(axis=1))
-    return is_complete if batch.weight is None else is_complete & np.asarray(batch.weight > 0)
+    return np.asarray(_where_it_lies(counts, batch)(batch))
 
 
-def missing_cells(batch: Batch) -> Bool[Array, "rows columns+2"]:
+def counts(batch: Batch) -> Bool[Array, " rows"]:
+    """The rows with no missing value, and a weight above 0."""
+    xp = batch.X.__array_namespace__()
+    is_counted = ~xp.isnan(batch.X).any(axis=1)
+    if batch.y is not None:
+        is_counted &= ~xp.isnan(batch.y)
+    return is_counted if batch.weight is None else is_counted & (xp.asarray(batch.weight) > 0)
+
+
+def missing_cells(batch: Batch) -> Bool[np.ndarray, "rows columns+2"]:
     """Which of [columns, y, weight] is missing in each row. A row of weight 0 lacks nothing."""
-    X, y, weight, _ = take(batch, range(len(batch.X)))
+    return np.asarray(_where_it_lies(_missing, batch)(batch))
+
+
+def _where_it_lies(function: Callable[P, T], batch: Batch) -> Callable[P, T]:
+    """As it is for NumPy. On a device, each operation by itself would be compiled by itself."""
+    return function if isinstance(batch.X, np.ndarray) else compiled(function)
+
+
+def _expanded(source: Batch, origin: Vector, *, features: Features) -> tuple[Array, Bool[Array, ""]]:
+    """One sum finds that a block is clean, as most are."""
+    values = Design(features, origin).expand(source.X, source.y)
+    is_finite = values.__array_namespace__().isfinite(values.sum())
+    return values, is_finite if source.weight is None else is_finite & (source.weight > 0).all()
+
+
+def _missing(batch: Batch) -> Bool[Array, "rows columns+2"]:
+    X, y, weight, *_ = gathered(batch, slice(None))
     xp = X.__array_namespace__()
     sides = [xp.zeros(len(X), bool) if side is None else xp.isnan(side) for side in (y, weight)]
     missing = xp.column_stack([xp.isnan(X), *sides])
     return missing if weight is None else missing & (weight != 0)[:, None]
 
 
-def _refuse(design: Design, batch: Batch, row: int) -> None:
+def refuse_row(design: Design, batch: Batch, row: int) -> None:
     features, where = design.features, f"in row {batch.start + row + 1:,}"
-    X, y, *_ = take(batch, range(row, row + 1))
+    X, y, *_ = fetch(batch, range(row, row + 1))
     columns, cells = features.schema.columns, np.asarray(X[0], float)
     named = [*zip((column.name for column in columns), cells, strict=True)]
     for name, cell in [*named, (features.schema.target, 0.0 if y is None else float(y[0]))]:

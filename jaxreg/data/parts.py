@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from jaxreg.core.gram import SMALL_WORK, factor_of, gram_of
+from jaxreg.core.gram import SMALL_WORK, factor_of
 from jaxreg.core.least_squares import LeastSquares, pose
 from jaxreg.core.summary import Summary, merge, summarise_factor
-from jaxreg.data.blocks import Expansion, reduce_blocks
+from jaxreg.data.blocks import Expansion, expand
 from jaxreg.data.dataset import Batch
 from jaxreg.data.design import Design
 from jaxreg.data.terms import MAX_TERMS
+from jaxreg.data.totals import Total, block_total, total_of
 from jaxreg.errors import InputError, option
 from jaxreg.runtime.threads import one_blas_thread
 
@@ -29,25 +30,18 @@ class Part(NamedTuple):
     extremes: Matrix | None  # each original feature's greatest value, then the greatest of its negative
 
 
-class _Sums(NamedTuple):
-    matrix: Matrix
-    weight: float
-    rows: int
-
-
 def summarise_part(design: Design, batch: Batch, rows: Indices | None, wants_extremes: bool) -> Part:
-    """Summarise `rows` of the batch (default: all), on the device where they are."""
-    count, width = len(batch.X if rows is None else rows), len(design.features.products)
+    """Summarise `rows` of the batch (default: all). Many rows on a device are added up there."""
+    count, width = len(batch.X if rows is None else rows), len(design.features.terms) + 2
     _check_size(count, width - 2)
     is_small = count <= width or count * width**2 <= SMALL_WORK
     factor, weight, count = (_all_rows if is_small else _gram_factor)(design, batch, rows)
-    with factorising(len(factor)):
-        summary = summarise_factor(factor if count else np.zeros((1, width)))._replace(
-            weight=np.asarray(weight)
-        )
-    if not wants_extremes:
-        return Part(summary, count, None)
-    return Part(summary, count, reduce_blocks(_extremes, design.uncentred(), batch, rows, combine=_greater))
+    with factorising(min(count, width)):
+        summary = summarise_factor(np.zeros((1, width)) if factor is None else factor)
+    extremes = None
+    if wants_extremes:
+        extremes = total_of(_extremes, design.uncentred(), batch, rows, combine=_greater).value
+    return Part(summary._replace(weight=np.asarray(weight)), count, extremes)
 
 
 def merge_parts(parts: Sequence[Part]) -> Part:
@@ -90,37 +84,23 @@ def factorising(size: int) -> Iterator[None]:
         yield
 
 
-def _all_rows(design: Design, batch: Batch, rows: Indices | None) -> _Sums:
-    def stack(left: _Sums, right: _Sums) -> _Sums:
-        return _Sums(
-            np.concatenate([left.matrix, right.matrix]), left.weight + right.weight, left.rows + right.rows
-        )
-
-    length = len(batch.X) * len(design.features.products)
-    return reduce_blocks(
-        lambda block: _counted(np.asarray(_weighted(block)).T, block),
-        design,
-        batch,
-        rows,
-        combine=stack,
-        cells=length,
-    )
+def _all_rows(design: Design, batch: Batch, rows: Indices | None) -> Total[Array]:
+    """The rows are their own factor, so they go to the host."""
+    block = expand(design, batch, range(len(batch.X)) if rows is None else rows, on_host=True)
+    return block_total(lambda: np.asarray(_weighted(block)).T, block)
 
 
-def _gram_factor(design: Design, batch: Batch, rows: Indices | None) -> _Sums:
-    def add(left: _Sums, right: _Sums) -> _Sums:
-        return _Sums(left.matrix + right.matrix, left.weight + right.weight, left.rows + right.rows)
+def _gram_factor(design: Design, batch: Batch, rows: Indices | None) -> Total[Array]:
+    def second_look(function: Callable[[Array], Matrix]) -> Matrix:
+        return np.asarray(total_of(_applied, design, batch, rows, function).value)
 
-    def total(function: Callable[[Array], Matrix]) -> Matrix:
-        return reduce_blocks(lambda block: function(_weighted(block)), design, batch, rows)
-
-    with factorising(len(design.features.products)):
-        sums = reduce_blocks(
-            lambda block: _counted(gram_of(_weighted(block)), block), design, batch, rows, combine=add
-        )
-        if not (is_finite := np.isfinite(sums.matrix.diagonal())).all():
+    with factorising(len(design.features.terms) + 2):
+        gram, weight, count = total = total_of(_gram, design, batch, rows)
+        if gram is None:
+            return total
+        if not (is_finite := np.isfinite(gram.diagonal())).all():
             raise _out_of_range(design, int(is_finite.argmin()))
-        return sums._replace(matrix=factor_of(sums.matrix, total))
+        return Total(factor_of(np.asarray(gram), second_look), weight, count)
 
 
 def _weighted(block: Expansion) -> Array:
@@ -128,14 +108,18 @@ def _weighted(block: Expansion) -> Array:
     return block.values if weight is None else block.values * weight[None] ** 0.5
 
 
-def _counted(matrix: Matrix, block: Expansion) -> _Sums:
-    rows, weight = len(block.source.X), block.source.weight
-    return _Sums(matrix, float(rows if weight is None else weight.sum()), rows)
+def _gram(_: Design, block: Expansion) -> Array:
+    columns = _weighted(block)
+    return columns @ columns.T
 
 
-def _extremes(block: Expansion) -> Matrix:
+def _applied(_: Design, block: Expansion, function: Callable[[Array], Matrix]) -> Matrix:
+    return function(_weighted(block))
+
+
+def _extremes(_: Design, block: Expansion) -> Matrix:
     values = block.values[1:-1]
-    return np.stack([values.max(axis=1, initial=-np.inf), -values.min(axis=1, initial=np.inf)])
+    return values.__array_namespace__().stack([values.max(axis=1), -values.min(axis=1)])
 
 
 def _greater(left: Matrix, right: Matrix) -> Matrix:

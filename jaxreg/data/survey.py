@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxreg.core.summary import Summary
-from jaxreg.data.blocks import counted_rows, take
+from jaxreg.data.blocks import counted_rows, fetch
 from jaxreg.data.dataset import Batch, Dataset, Schema
 from jaxreg.data.design import Design, Features
 from jaxreg.data.folds import Folds
@@ -135,8 +135,7 @@ def _merged(own: list[Part], hosts: Hosts) -> list[Part]:
 def _missing_by_column(tally: Tally, schema: Schema, hosts: Hosts) -> dict[str, int]:
     """The most first."""
     counts = np.sum(hosts.gather(lambda: tally.by_column), axis=0)
-    names = [column.name for column in schema.columns]
-    names += [schema.target, schema.weight or option("sample_weight")]
+    names = schema.inputs
     return {
         names[at]: int(counts[at]) for at in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
     }
@@ -145,9 +144,9 @@ def _missing_by_column(tally: Tally, schema: Schema, hosts: Hosts) -> dict[str, 
 def _from_first_counted_row(stream: Iterator[Batch], tally: Tally) -> tuple[Iterator[Batch], Batch | None]:
     """The stream from its first batch with a row that counts, and a few such rows of it to centre on."""
     for batch in stream:
-        picks = take(batch, _spaced(np.arange(0, len(batch.X), max(len(batch.X) // _ORIGIN_ROWS, 1))))
+        picks = fetch(batch, _spaced(np.arange(0, len(batch.X), max(len(batch.X) // _ORIGIN_ROWS, 1))))
         if not counted_rows(picks).all():
-            picks = take(batch, _spaced(np.flatnonzero(counted_rows(batch))))
+            picks = fetch(batch, _spaced(np.flatnonzero(counted_rows(batch))))
         if len(picks.X):
             return chain(iter([batch]), stream), picks
         tally.add(batch, counted_rows=0)

@@ -10,15 +10,18 @@ import numpy as np
 
 from jaxreg.core.algebra import power_of_two
 from jaxreg.core.basis import Scaling
+from jaxreg.core.compiled import compiled
 from jaxreg.core.objectives.nonlinear import block_predictions, flattened
 from jaxreg.core.traced import Traced
-from jaxreg.data.blocks import Expansion, map_blocks
+from jaxreg.data.blocks import Expansion, map_blocks, reduce_runs
 from jaxreg.data.dataset import Batch
 from jaxreg.data.design import Design
 from jaxreg.runtime import float64
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Matrix, PyTree, Vector
+    from jaxreg.core.arrays import Array, Indices, Matrix, PyTree, Vector
+
+_WIDENED_CELLS = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +31,8 @@ class LinearPredictor:
 
     def __call__(self, batch: Batch) -> Vector:
         with float64():
-            if self._line is not None and batch.X.dtype == "float64":
-                prediction = np.require(batch.X @ self._line[1:], requirements=["W", "E"])
+            if self._line is not None:
+                prediction = _times(batch, self._line[1:])
                 prediction += self._line[0]
                 if np.isfinite(prediction.sum()):  # Else the blocks below sort missing from infinite.
                     return prediction
@@ -76,6 +79,27 @@ def scaled_features(design: Design, scaling: Scaling, batch: Batch) -> Matrix:
         return np.asarray(scaling.apply(block.values[1:-1].T))
 
     return np.concatenate(map_blocks(scale, design.uncentred(), _features_only(batch)))
+
+
+def _times(batch: Batch, weights: Vector) -> Vector:
+    """X·weights in float64. Rows of another type are widened a few at a time, while they are in cache."""
+    X, product = batch.X, np.empty(len(batch.X))
+    if not isinstance(X, np.ndarray):
+        return np.array(_fused_product(X, weights))
+
+    def multiply(run: range | Indices) -> None:
+        rows = slice(run[0], run[-1] + 1) if len(run) else slice(0)
+        np.matmul(X[rows].astype(float, copy=False), weights, out=product[rows])
+
+    length = len(X) if X.dtype == "float64" else _WIDENED_CELLS // len(weights)
+    reduce_runs(multiply, batch, None, max(length, 1), lambda *_: None)
+    return product
+
+
+@compiled
+def _fused_product(X: Array, weights: Vector) -> Array:
+    """A matrix product would widen all of X first."""
+    return (X * weights[None]).sum(axis=1)
 
 
 def _features_only(batch: Batch) -> Batch:

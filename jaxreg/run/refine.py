@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from fractions import Fraction
-from functools import partial, reduce
+from functools import reduce
 from operator import add
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from jaxreg.core.algebra import EPS
 from jaxreg.core.double import Double, SlicedMatrix
-from jaxreg.data.blocks import Expansion, reduce_blocks
+from jaxreg.core.gram import WEAK
+from jaxreg.data.blocks import Expansion
 from jaxreg.data.design import Design
+from jaxreg.data.totals import total_of
 from jaxreg.run.task import Task
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Vector
 
 _MOST_ROUNDS = 6
+_COPIES = 2
 
 
 class Answer(NamedTuple):
@@ -30,7 +34,7 @@ def refine(task: Task, coefficients: Vector, ridge: float) -> Answer:
     """To the precision that the data allow."""
     problem, design = task.problem, task.survey.design
     readout, mean_X, lengths = problem.principal.readout, problem.basis.mean_X, problem.spectrum.lengths
-    contraction = min(1e-15 * problem.spectrum.condition**2, 1)
+    contraction, weakest = _contraction(problem.spectrum.condition), problem.spectrum.singular.min(initial=1)
     answer = Double(coefficients, np.zeros_like(coefficients))
     for _ in range(_MOST_ROUNDS):
         sums = _residual_products(task, answer)
@@ -46,10 +50,19 @@ def refine(task: Task, coefficients: Vector, ridge: float) -> Answer:
         change = np.append(mean_residual - mean_X @ slopes, slopes)
         answer += Double(change, np.zeros_like(change))
         mean_loss = 0.5 * max(mean_square - mean_residual**2 - step @ (2 * pull - step), 0)
-        if contraction * np.abs(slopes * lengths).max() <= 1e-18 * np.abs(answer.high[1:] * lengths).max():
+        if contraction * np.linalg.norm(step) / weakest <= 1e-18 * np.abs(answer.high[1:] * lengths).max():
             break
     original = np.array([float(each) for each in design.original_exactly(_exactly(answer))])
     return Answer(np.asarray(answer.high), original, float(mean_loss))
+
+
+def _contraction(condition: float) -> float:
+    """The most of its whitened error that a round leaves.
+
+    The summary is the exact one of rows within rounding of the real ones, which costs one factor of the
+    condition number. The directions that it takes from AᵀA cost two, but none of those is weak.
+    """
+    return min(16 * EPS * max(condition, min(condition**2, 1 / WEAK)), 1)
 
 
 def _less_penalty(task: Task, sums: Double, answer: Double, ridge: float) -> Vector:
@@ -72,31 +85,27 @@ def _exactly(numbers: Double) -> list[Fraction]:
 def _residual_products(task: Task, answer: Double) -> Double:
     """One pass, for [1, features, residual]ᵀ · weight · residual."""
     design, folds = task.survey.design, task.survey.folds
-    of_block = partial(_products, design, answer)
+    combination = Double(np.append(-answer.high, 1), np.append(-answer.low, 0))
 
-    def own_total() -> tuple[Array, Array]:
+    def own_totals() -> list[tuple[Array, Array]]:
         totals = (
-            reduce_blocks(of_block, design, batch, folds.rows_of(task.parts, batch), cells=1 << 16)
+            total_of(_products, design, batch, folds.rows_of(task.parts, batch), combination, copies=_COPIES)
             for batch in task.dataset.batches(task.runtime.progress("Refining"))
         )
-        total = reduce(add, totals, _zeros(len(answer.high) + 1))
-        return total.high, total.low
+        found = [total.value for total in totals if total.value is not None]
+        return [(each.high, each.low) for each in found]
 
-    return reduce(add, (Double(*part) for part in task.runtime.hosts.gather(own_total)))
+    return reduce(add, (Double(*part) for own in task.runtime.hosts.gather(own_totals) for part in own))
 
 
-def _products(design: Design, answer: Double, block: Expansion) -> Double:
-    X, y, weight, _ = block.source
-    if not len(X):
-        return _zeros(len(answer.high) + 1)
+def _products(design: Design, block: Expansion, combination: Double) -> Double:
+    X, y, weight, *_ = block.source
+    xp = X.__array_namespace__()
     centred = Double.sum_of(design.features.factor_values(X, y), -design.origin[:, None])
     matrix = SlicedMatrix(design.features.multiply(centred))
-    residual = matrix.transposed_times(Double(np.append(-answer.high, 1), np.append(-answer.low, 0)))
+    residual = matrix.transposed_times(combination)
     weighted = residual if weight is None else residual * Double(weight, 0 * weight)
-    products = matrix.times(weighted)[:-1]
-    squares = float((weighted.high * residual.high).sum())
-    return Double(np.append(products.high, squares), np.append(products.low, 0))
-
-
-def _zeros(length: int) -> Double:
-    return Double(np.zeros(length), np.zeros(length))
+    products, squares = matrix.times(weighted), (weighted.high @ residual.high)[None]
+    return Double(
+        xp.concatenate([products.high[:-1], squares]), xp.concatenate([products.low[:-1], 0 * squares])
+    )
