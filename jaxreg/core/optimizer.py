@@ -80,6 +80,13 @@ def is_sgd(optimizer: Optimizer, parameters: int) -> bool:
     return _program_of(optimizer.recipe.build(**first), parameters) in _sgd_programs(parameters)
 
 
+def is_plain_descent(transformation: GradientTransformation) -> bool:
+    """Whether each update is the gradient times a constant, and no more."""
+    import optax
+
+    return _program_of(transformation, 2) == _program_of(optax.sgd(0.1), 2)
+
+
 def stable_rate(optimizer: Optimizer, curvature: Vector) -> tuple[Vector, Vector]:
     """For `is_sgd`: each trial's rate, and the rate above which it diverges on a quadratic of this curvature.
 

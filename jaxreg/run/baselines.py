@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxreg.core.algebra import EPS
 from jaxreg.core.landscape import Landscape
+from jaxreg.core.losses.loss import Loss
+from jaxreg.core.objectives.baseline import Baseline
 from jaxreg.core.objectives.linear import Linear
-from jaxreg.core.objectives.on_device import Baseline
 from jaxreg.core.objectives.passes import InPasses
+from jaxreg.core.objectives.quadratic import Quadratic
 from jaxreg.core.solver import Status
 from jaxreg.run.batch import each
 from jaxreg.run.causes import cause_of
 from jaxreg.run.exact import optimum_of
-from jaxreg.run.on_summary import quadratic_of
+from jaxreg.run.lasso import coefficients_of, optima_along, paths_among, sparse_objective
+from jaxreg.run.plan import Lanes
 from jaxreg.run.task import Task
 
 if TYPE_CHECKING:
@@ -40,7 +44,8 @@ def column_of(optima: Sequence[Optimum], field: str) -> np.ndarray:
 
 def find_optimum(task: Task, objective: InPasses) -> Optimum:
     unknown = np.full(len(task.shift) + 1, np.nan)
-    if not isinstance(objective, Linear) or not objective.shape.is_convex:
+    # With l1, this objective is only the smooth part: see `lasso_optima`.
+    if not isinstance(objective, Linear) or not objective.shape.is_convex or task.group.lanes.l1.any():
         return Optimum(unknown)
     solution = optimum_of(task, objective, _MOST_STEPS)
     if solution.status == Status.UNBOUNDED:
@@ -48,17 +53,54 @@ def find_optimum(task: Task, objective: InPasses) -> Optimum:
     if solution.status != Status.CONVERGED:
         return Optimum(unknown)
     params, cost, *_ = solution.iterate
-    rounding, nearly_nothing = (
-        16 * EPS * objective.size,
-        objective.typical_bend * (1e-10 * objective.unit) ** 2,
-    )
-    return Optimum(
-        task.coefficients(objective.lift @ params),
-        float(cost),
-        distance=1e-6 * objective.unit + rounding,
-        tolerance=1e-10 * abs(float(cost))
-        + objective.briefly().evaluate(params).pull * rounding
-        + nearly_nothing,
+    pull = objective.briefly().evaluate(params).pull
+    sizes = objective.unit, objective.size, objective.typical_bend
+    return _with_tolerances(task.coefficients(objective.lift @ params), float(cost), pull, *sizes)
+
+
+def lasso_optima(task: Task, lanes: Lanes) -> list[Optimum]:
+    """Of trials with l1."""
+    optima: dict[int, Optimum] = {}
+    for chosen in paths_among(lanes.losses, lanes.l2):
+        l1, positions = np.unique(lanes.l1[chosen], return_inverse=True)
+        found = _along_path(task, lanes.losses[chosen[0]], l1, lanes.l2[chosen[0]])
+        optima.update(zip(chosen, (found[position] for position in positions), strict=True))
+    return [optima[trial] for trial in range(len(optima))]
+
+
+def _along_path(task: Task, loss: Loss, l1: Vector, l2: float) -> list[Optimum]:
+    problem, unknown = task.problem, np.full(len(task.shift) + 1, np.nan)
+    sizes = problem.deviation_y or problem.size_y, problem.size_y, 1.0
+    if not task.options.is_least_squares:
+        objective = sparse_objective(task, loss, l2)
+        if not objective.shape.is_convex:
+            return [Optimum(unknown)] * len(l1)
+        sizes = objective.unit, objective.size, objective.typical_bend
+    path = optima_along(task, loss, l1, l2, _MOST_STEPS)
+
+    def optimum(row: int, coefficients: Vector) -> Optimum:
+        if path.status[row] == Status.UNBOUNDED:
+            return Optimum(unknown, status=Status.UNBOUNDED, cause=path.causes[row])
+        if path.status[row] != Status.CONVERGED:
+            return Optimum(unknown)
+        return _with_tolerances(coefficients, path.cost[row], path.pull[row], *sizes)
+
+    return [optimum(*each) for each in enumerate(coefficients_of(problem, path))]
+
+
+def _with_tolerances(
+    coefficients: Vector, cost: float, pull: float, unit: float, size: float, bend: float
+) -> Optimum:
+    rounding, nearly_nothing = 16 * EPS * size, bend * (1e-10 * unit) ** 2
+    tolerance = 1e-10 * abs(cost) + pull * rounding + nearly_nothing
+    return Optimum(coefficients, cost, distance=1e-6 * unit + rounding, tolerance=tolerance)
+
+
+def quadratic_of(landscape: Landscape, tolerance: Vector, is_rotated: bool = False) -> Quadratic:
+    """The least squares objective of each trial."""
+    axes = None if is_rotated else jax.device_put(landscape.axes)
+    return Quadratic(
+        axes, *map(each, (landscape.singular, landscape.target, landscape.floor, landscape.ridge, tolerance))
     )
 
 

@@ -41,6 +41,7 @@ class Path(NamedTuple):
     weights: Matrix  # scaled, but not whitened
     mean_loss: Vector
     cost: Vector
+    pull: Vector  # the root mean square of the rows' slopes
     status: Indices
     steps: Indices
     history: Matrix
@@ -105,11 +106,15 @@ def sparse_objective(task: Task, loss: Loss, l2: float) -> Sparse:
     return Sparse(*parts, lift, linear.moments, np.zeros((0, lift.shape[1])), free)
 
 
-def _smooth_objective(task: Task, loss: Loss, l2: float) -> Linear:
+def require_linear_model(task: Task) -> None:
     if task.options.model is not None:
         raise InputError(
             f"{option('l1')} is for the linear model. To penalise a model of your own, use {option('l2')}"
         )
+
+
+def _smooth_objective(task: Task, loss: Loss, l2: float) -> Linear:
+    require_linear_model(task)
     linear = task.objective(loss, l2)
     if linear.shape.kink or not linear.shape.bend:
         raise InputError(
@@ -135,7 +140,17 @@ def _on_summary(problem: LeastSquares, l1: Vector, l2: float) -> Path:
     status = np.where(is_optimal, Status.CONVERGED, Status.STALLED)
     cause = f"The features are too nearly dependent for so light a penalty. Raise {option('l1')}."
     causes = dict.fromkeys(np.flatnonzero(~is_optimal).tolist(), cause)
-    return Path(level, weights, mean_loss, cost, status, np.zeros(len(l1), int), cost[:, None], causes)
+    return Path(
+        level,
+        weights,
+        mean_loss,
+        cost,
+        np.sqrt(2 * mean_loss),
+        status,
+        np.zeros(len(l1), int),
+        cost[:, None],
+        causes,
+    )
 
 
 def _in_passes(task: Task, objective: Sparse, l1: Vector, steps: int) -> Path:
@@ -158,6 +173,7 @@ def _in_passes(task: Task, objective: Sparse, l1: Vector, steps: int) -> Path:
         weights,
         cost - l1 * abs(weights).sum(axis=1) - np.array(list(map(objective.penalty_at, params))),
         cost,
+        np.array([each.iterate.memory.point.pull for each in solutions]),
         np.array([each.status for each in solutions]),
         taken,
         history,

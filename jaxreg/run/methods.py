@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxreg.errors import InputError
 from jaxreg.run.exact import solve_exactly
 from jaxreg.run.lasso import solve_lasso
 from jaxreg.run.least_squares import is_ruled_by_outliers, solve_least_squares
 from jaxreg.run.on_rows import descend_on_rows
 from jaxreg.run.on_summary import descend_on_summary
+from jaxreg.run.proximal import require_proximal
 from jaxreg.run.task import Task
 from jaxreg.run.trials import Trials
 
@@ -39,7 +39,7 @@ def _fit(task: Task) -> Iterator[Trials]:
     if group.chooses_nothing and (not is_quadratic or is_ruled_by_outliers(task)):
         return _solve(task)
     if group.lanes.l1.any():
-        raise InputError("l1 takes no rate, optimizer or steps")
+        require_proximal(task)
     return (descend_on_rows if group.descends_on_rows else descend_on_summary)(task)
 
 

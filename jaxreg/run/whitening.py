@@ -32,7 +32,13 @@ def landscapes_for(task: Task) -> list[Landscape]:
     ridge = problem.ridge(task.group.lanes.l2)
     found = list(landscapes(problem, ridge))
     is_left_open = task.group.is_free and options.scale == "auto" and options.model is None
-    if is_left_open and _is_slow(task, found[0]) and _means_the_same_whitened(task, len(found[0].axes)):
+    has_l1 = task.group.lanes.l1.any()  # It shrinks the weights themselves.
+    if (
+        is_left_open
+        and not has_l1
+        and _is_slow(task, found[0])
+        and _means_the_same_whitened(task, len(found[0].axes))
+    ):
         return list(landscapes(problem, ridge, whiten=True))
     return found
 

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from jaxreg.core.algebra import column_lengths, nonzero
+from jaxreg.core.l1 import least_subgradient
 from jaxreg.core.solvers.support import ROUNDING, Support, WideSupport
 
 if TYPE_CHECKING:
@@ -50,11 +51,6 @@ class Optima(NamedTuple):
     mean_loss: Vector  # J without the penalties
     cost: Vector
     is_proved: Mask  # The optimality conditions hold, taken afresh from the weights.
-
-
-def least_subgradient(gradient: Vector, weights: Vector, l1: Vector | float) -> Vector:
-    """Of a smooth cost plus l1·‖w‖₁. It is 0 at the optimum, and nowhere else."""
-    return gradient + np.where(weights == 0, -np.clip(gradient, -l1, l1), np.copysign(l1, weights))
 
 
 def lasso_path(lasso: Lasso, l1: Vector) -> Optima:

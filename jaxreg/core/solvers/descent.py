@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from jaxreg.core.l1 import least_subgradient, shrunk
 from jaxreg.core.objective import Differentiable, Gap
+from jaxreg.core.objectives.with_l1 import WithL1
 from jaxreg.core.optimizer import Optimizer, answer_of
 from jaxreg.core.solver import Iterate, Status
 
@@ -82,12 +84,16 @@ class Descent:
         params, cost = memory.trained or (iterate.params, iterate.cost)
         gradient = jax.grad(cost_at)(params) if memory.gradient is None else memory.gradient
         update = optimizer.step(params, memory.optimizer, cost, gradient, cost_at)
+        if isinstance(objective, WithL1):
+            # Rate × l1, under any schedule: how far this step would go for a gradient of −l1.
+            threshold, _ = optimizer.step(0 * objective.l1, memory.optimizer, cost, -objective.l1, cost_at)
+            update = shrunk(update[0], threshold), update[1]
         params, state = jax.tree.map(partial(jnp.where, is_running), update, (params, memory.optimizer))
         moved = self._arrive(objective, params, state, step)
         carried = moved.memory._replace(
             gradient=None if memory.gradient is None else moved.memory.gradient,
             first_cost=memory.first_cost,
-            meets_epsilon=self._meets_epsilon(iterate, moved),
+            meets_epsilon=self._meets_epsilon(objective, iterate, moved),
             progress=self._progress(iterate, moved),
         )
         return moved._replace(memory=carried)
@@ -127,15 +133,17 @@ class Descent:
             params, cost, size, Memory(state, gradient, cost, is_closed, meets_epsilon, progress, trained)
         )
 
-    def _meets_epsilon(self, before: Iterate[Memory], after: Iterate[Memory]) -> Flag | None:
+    def _meets_epsilon(
+        self, objective: Differentiable, before: Iterate[Memory], after: Iterate[Memory]
+    ) -> Flag | None:
         """Some optimizers leave a parameter idle for a step. What moving it would have gained counts too."""
         if self.epsilon is None:
             return None
+        gradient = after.memory.gradient
+        if isinstance(objective, WithL1) and gradient is not None:
+            gradient = least_subgradient(gradient, after.params, objective.l1)
         unused = jax.tree.map(
-            lambda old, new, slope: jnp.where(old == new, slope, 0),
-            before.params,
-            after.params,
-            after.memory.gradient,
+            lambda old, new, slope: jnp.where(old == new, slope, 0), before.params, after.params, gradient
         )
         forgone = _squared_length(unused) / (2 * self.curvature)
         return (jnp.abs(after.cost - before.cost) <= self.epsilon) & (

@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Protocol
 
 from jaxreg.core.objectives.passes import InPasses
+from jaxreg.core.objectives.sparse import Sparse
 from jaxreg.core.solver import Solver, Status
 from jaxreg.core.solvers.interior_point import InteriorPoint
 from jaxreg.core.solvers.lbfgs import Lbfgs
 from jaxreg.core.solvers.newton import Newton
+from jaxreg.core.solvers.proximal_newton import ProximalNewton
 from jaxreg.core.solvers.relay import Relay
 
 if TYPE_CHECKING:
@@ -33,8 +35,19 @@ def exact_solver(objective: InPasses, params: Vector, steps: int) -> Solver[InPa
 
 def examine(objective: InPasses, params: Vector, is_out_of_steps: bool) -> Status:
     """The verdict on where a descent has settled, by the evidence that the exact solver asks of itself."""
-    if objective.shape.kink is None:  # At a kink the gradient shows nothing.
-        evidence = exact_solver(objective, params, steps=0).init(objective, params).memory.record.latest
-        if evidence.allows_optimum(_NEAR_ENOUGH) and not evidence.is_refuted():
-            return Status.CONVERGED
-    return Status.MAX_STEPS if is_out_of_steps else Status.STALLED
+    is_smooth = objective.shape.kink is None  # At a kink the gradient shows nothing.
+    is_optimum = is_smooth and _passes(exact_solver(objective, params, steps=0), objective, params)
+    return _verdict(is_optimum, is_out_of_steps)
+
+
+def examine_sparse(objective: Sparse, l1: float, params: Vector, is_out_of_steps: bool) -> Status:
+    return _verdict(_passes(ProximalNewton(steps=0, l1=l1), objective, params), is_out_of_steps)
+
+
+def _passes(solver: Solver[Any, Any], objective: InPasses, params: Vector) -> bool:
+    evidence = solver.init(objective, params).memory.record.latest
+    return bool(evidence.allows_optimum(_NEAR_ENOUGH) and not evidence.is_refuted())
+
+
+def _verdict(is_optimum: bool, is_out_of_steps: bool) -> Status:
+    return Status.CONVERGED if is_optimum else Status.MAX_STEPS if is_out_of_steps else Status.STALLED

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from jaxreg.core.algebra import nonzero
+from jaxreg.core.l1 import least_subgradient
 from jaxreg.core.objectives.passes import Point
 from jaxreg.core.objectives.sparse import Sparse
 from jaxreg.core.solver import Iterate, Status
-from jaxreg.core.solvers.active_set import ActiveSet, Lasso, least_subgradient
+from jaxreg.core.solvers.active_set import ActiveSet, Lasso
 from jaxreg.core.solvers.evidence import Distances, Evidence, Record, irregular
 from jaxreg.core.solvers.line_search import search
 from jaxreg.core.solvers.newton import FIRST_DAMPING, next_damping
@@ -132,7 +133,3 @@ class ProximalNewton:
             unit_step=probe,
         )
         return Evidence(objective, point, distances, is_determined=is_convex or point.pull > 0)
-
-    def allows_optimum(self, objective: Sparse, params: Vector, tolerance: float) -> bool:
-        evidence = self.init(objective, params).memory.record.latest
-        return evidence.allows_optimum(tolerance) and not evidence.is_refuted()
