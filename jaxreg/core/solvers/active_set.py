@@ -56,10 +56,10 @@ class Optima(NamedTuple):
 def lasso_path(lasso: Lasso, l1: Vector) -> Optima:
     """They are found from the greatest down, each from the last."""
     search, weights = ActiveSet(lasso), np.empty((len(l1), len(lasso.columns)))
-    reached = lasso.zeroing_penalty
+    reached, lightest = lasso.zeroing_penalty, search.lightest.max()
     for row in np.argsort(-l1):
         # A long leap would let in many weights that only leave again.
-        while (reached := reached * _STRIDE) > max(l1[row], search.lightest.max()):
+        while (reached := reached * _STRIDE) > max(l1[row], lightest):
             search.minimise(reached)
         weights[row], reached = search.minimise(l1[row]), min(l1[row], reached / _STRIDE)
     return _examined(lasso, weights, l1)
@@ -67,19 +67,16 @@ def lasso_path(lasso: Lasso, l1: Vector) -> Optima:
 
 def _examined(lasso: Lasso, weights: Matrix, l1: Vector) -> Optima:
     used = np.flatnonzero(weights.any(axis=0))
-    own, lengths = weights[:, used], lasso.lengths
+    own, penalty = weights[:, used], l1[:, None]
     errors = own @ lasso.columns[used] - lasso.target[None]
     mean_loss = column_lengths(errors.T) ** 2 / 2 + own @ lasso.tilt[used]
     cost = mean_loss + lasso.ridge / 2 * column_lengths(own.T) ** 2 + l1 * abs(own).sum(axis=1)
 
-    def is_proved(slopes: Vector, weights: Vector, l1: float, size: float) -> bool:
-        breaches = least_subgradient(slopes + lasso.tilt + lasso.ridge * weights, weights, l1)
-        return bool((abs(breaches) <= _PROOF * (l1 + size * lengths)).all())
-
-    sizes = np.linalg.norm(lasso.target) + abs(own) @ lengths[used]
-    return Optima(
-        weights, mean_loss, cost, np.array(list(map(is_proved, errors @ lasso.columns.T, weights, l1, sizes)))
-    )
+    slopes = errors @ lasso.columns.T + lasso.tilt[None]
+    breaches = abs(slopes) - penalty
+    breaches[:, used] = abs(least_subgradient(slopes[:, used] + lasso.ridge * own, own, penalty))
+    size = np.linalg.norm(lasso.target) + abs(own) @ lasso.lengths[used]
+    return Optima(weights, mean_loss, cost, (breaches / nonzero(lasso.lengths)[None]).max(axis=1) <= _PROOF * size)
 
 
 class ActiveSet:
@@ -102,8 +99,10 @@ class ActiveSet:
         while idle < _PATIENCE:
             while not self._step(penalties[self.members]):
                 pass
-            if self._is_optimal_or_widened(penalties):
+            pull = self.lasso.columns @ self.residual - self.lasso.tilt
+            if self._is_optimal(pull, penalties):
                 break
+            self._widen(pull, penalties)
             cost = self._cost(penalties[self.members])
             lowest, idle = (cost, 0) if cost < lowest else (lowest, idle + 1)
         weights = np.zeros(len(penalties))
@@ -131,21 +130,24 @@ class ActiveSet:
             self._dismiss(reach == first)
         return False
 
-    def _is_optimal_or_widened(self, penalties: Vector) -> bool:
-        """Check the optimality conditions, and let in weights that are pulled harder than they are held."""
-        lasso, members = self.lasso, self.members
-        pull = lasso.columns @ self.residual - lasso.tilt
-        allowance = _AIM * (penalties + np.linalg.norm(self.residual) * lasso.lengths) + lasso.doubt
-        excess = abs(pull) - penalties - allowance
-        excess[members] = 0
-        if not (outside := np.flatnonzero(excess > 0)).size:
-            return bool(
-                (abs(self._unbalanced(pull[members], penalties[members])) <= allowance[members]).all()
-            )
-        # In few digits, so that of equal columns the first is taken, whatever their rounding.
-        urgency = (excess[outside] / lasso.lengths[outside]).astype(np.float32)
-        self._admit(outside[np.argsort(-urgency, kind="stable")[: 8 + len(members)]], pull)
-        return False
+    def _is_optimal(self, pull: Vector, penalties: Vector) -> bool:
+        breaches = abs(pull) - penalties
+        breaches[self.members] = abs(self._unbalanced(pull[self.members], penalties[self.members]))
+        return not (breaches > self._rounding).any()
+
+    def _widen(self, pull: Vector, penalties: Vector) -> None:
+        """Let in weights that are pulled harder than they are held: at most about as many as there are."""
+        excess = abs(pull) - penalties
+        excess[self.members] = 0
+        if (outside := (excess > self._rounding).nonzero()[0]).size:
+            # In few digits, so that of equal columns the first is taken, whatever their rounding.
+            urgency = (excess[outside] / self.lasso.lengths[outside]).astype(np.float32)
+            self._admit(outside[(-urgency).argsort(kind="stable")[: 8 + len(self.members)]], pull)
+
+    @property
+    def _rounding(self) -> Vector:
+        """Of the pulls."""
+        return _AIM * (self.residual @ self.residual) ** 0.5 * self.lasso.lengths + self.lasso.doubt
 
     def _unbalanced(self, pull: Vector, penalties: Vector) -> Vector:
         """What the penalties leave of the pull on the members: minus the gradient."""

@@ -37,7 +37,7 @@ class Support(NamedTuple):
         if self.ridge and len(self.columns) + len(candidates) > 2 * candidates.shape[1]:
             return WideSupport(self.columns, self.ridge, self.columns.T @ self.columns).joined(candidates)
         lengths = column_lengths(candidates.T)
-        shares, rest = self._regressed(candidates)
+        shares, rest = self._regressed(candidates, lengths)
         triangle = self._triangle(shares, rest, lengths)
         taken = np.flatnonzero(abs(triangle.diagonal()) > _DISTINCT * lengths)
         if len(taken) < len(candidates):
@@ -59,15 +59,20 @@ class Support(NamedTuple):
             normal[pivot] += np.copysign(np.sqrt(normal @ normal), normal[pivot])
             root -= np.outer(root @ normal, normal * (2 / (normal @ normal)))
             stays[pivot] = False
-        return Support(self.columns[~leaves], self.ridge, root[~leaves][:, stays])
+        return Support(self.columns[~leaves], self.ridge, root[~leaves].compress(stays, axis=1))
 
-    def _regressed(self, candidates: Matrix) -> tuple[Matrix, Matrix]:
-        """Each one's coefficients on the columns, and what is left of it: Gram-Schmidt, twice."""
-        shares, rest = np.zeros((len(candidates), len(self.columns))), candidates
-        for _ in range(2):
-            more = (rest @ self.columns.T - self.ridge * shares) @ self.inverse_root @ self.inverse_root.T
-            shares, rest = shares + more, rest - more @ self.columns
-        return shares, rest
+    def _regressed(self, candidates: Matrix, lengths: Vector) -> tuple[Matrix, Matrix]:
+        """Each one's coefficients on the columns, and what is left of it: Gram-Schmidt.
+
+        Where little is left, its digits have cancelled, and a second round wins them back.
+        """
+        root = self.inverse_root
+        shares = candidates @ self.columns.T @ root @ root.T
+        rest = candidates - shares @ self.columns
+        if (column_lengths(rest.T) > lengths / 4).all():
+            return shares, rest
+        more = (rest @ self.columns.T - self.ridge * shares) @ root @ root.T
+        return shares + more, rest - more @ self.columns
 
     def _triangle(self, shares: Matrix, rest: Matrix, lengths: Vector) -> Matrix:
         """The factor of the curvature that the candidates add. Rounding keeps it invertible."""
