@@ -70,7 +70,11 @@ def greatest_curvature(objective: InPasses, start: Vector, of_least_squares: flo
     bend, ridge = objective.shape.bend or 1, float(objective.objective.ridge)
     if isinstance(objective, Nonlinear):
         return bend * (objective.briefly().steepness(start) or 1) + ridge
-    # That of least squares holds the penalty already, but the loss's bend must not shrink it.
+    return linear_curvature(bend, ridge, of_least_squares)
+
+
+def linear_curvature(bend: float, ridge: float, of_least_squares: float) -> float:
+    """That of least squares holds the penalty already, but the loss's bend must not shrink it."""
     return bend * of_least_squares + ridge * max(1 - bend, 0)
 
 

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from jaxreg.core.landscape import max_learning_rates
+from jaxreg.core.lazy import Later
 from jaxreg.core.least_squares import LeastSquares, mean_square_rows
 from jaxreg.core.loop import minimise
 from jaxreg.core.losses.loss import Loss
@@ -24,7 +26,7 @@ from jaxreg.core.solvers.proximal_newton import DOUBT, ProximalNewton
 from jaxreg.data.parts import factorising
 from jaxreg.errors import InputError, option
 from jaxreg.run.causes import cause_of
-from jaxreg.run.exact import best_start, greatest_curvature, require_finite
+from jaxreg.run.exact import best_start, linear_curvature, require_finite
 from jaxreg.run.task import Task
 from jaxreg.run.trials import Optima, Trials
 
@@ -196,14 +198,12 @@ def _null_model(task: Task, objective: Sparse) -> Solution[Any]:
 
 
 def _as_trials(task: Task, lanes: Indices, path: Path) -> Trials:
-    problem, loss, none = task.problem, task.group.lanes.losses[lanes[0]], np.full(len(lanes), np.nan)
-    l2, coefficients = task.group.lanes.l2[lanes[:1]], coefficients_of(problem, path)
-    is_convex = (
-        task.options.is_least_squares or loss.shape(task.survey.targets, task.typical_y.spread).is_convex
-    )
-    is_optimum = (path.status == Status.CONVERGED) & is_convex
+    problem, own, none = task.problem, task.group.lanes.take(lanes), np.full(len(lanes), np.nan)
+    ridge, coefficients = problem.ridge(own.l2), coefficients_of(problem, path)
+    shape = own.losses[0].shape(task.survey.targets, task.typical_y.spread)
+    is_optimum = (path.status == Status.CONVERGED) & shape.is_convex
     iterate = Iterate(
-        _theta(problem, path, coefficients, problem.ridge(l2)),
+        _theta(problem, path, coefficients, ridge),
         path.cost,
         np.where(is_optimum, 0.0, np.nan),
         None,
@@ -213,8 +213,7 @@ def _as_trials(task: Task, lanes: Indices, path: Path) -> Trials:
         Solution(iterate, path.status, path.steps, path.history[:, :: task.options.record_every or 1]),
         problem.basis.scale,
         learning_rate=none,
-        # Nobody reads that of a fold, and it takes singular values.
-        max_learning_rate=none if task.whole else np.full(len(lanes), _max_learning_rate(task, loss, l2[0])),
+        max_learning_rate=Later(partial(_max_learning_rates, problem, shape.bend, ridge)),
         stable_rate=none,
         coefficients=coefficients,
         original=original_of(task, coefficients, path.weights),
@@ -232,8 +231,7 @@ def _theta(problem: LeastSquares, path: Path, coefficients: Matrix, ridge: Vecto
     return np.column_stack([bias, path.weights]) if basis.intercept else path.weights
 
 
-def _max_learning_rate(task: Task, loss: Loss, l2: float) -> float:
-    (rate,) = max_learning_rates(task.problem, l2 / float(task.problem.summary.weight))
-    if task.options.is_least_squares:
-        return float(rate)
-    return 2 / greatest_curvature(task.objective(loss, l2), np.empty(0), 2 / rate)
+def _max_learning_rates(problem: LeastSquares, bend: float, ridge: Vector) -> Vector:
+    """The trials have one ridge."""
+    (of_least_squares,) = 2 / max_learning_rates(problem, ridge[0])
+    return np.full(len(ridge), 2 / linear_curvature(bend, ridge[0], of_least_squares))

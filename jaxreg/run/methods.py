@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxreg.run.driver import legs_of
 from jaxreg.run.exact import solve_exactly
 from jaxreg.run.lasso import solve_lasso
 from jaxreg.run.least_squares import is_ruled_by_outliers, solve_least_squares
@@ -49,6 +50,6 @@ def _apart_by_l1(task: Task, method: Method) -> Iterator[Trials]:
     if has_l1.all() or not has_l1.any():
         yield from method(task)
         return
-    for lanes in np.flatnonzero(~has_l1), np.flatnonzero(has_l1):
-        own = group._replace(lanes=group.lanes.take(lanes), positions=group.positions[lanes])
-        yield from (replace(trials, lanes=lanes[trials.lanes]) for trials in method(replace(task, group=own)))
+    for name, lanes in ("no l1", np.flatnonzero(~has_l1)), ("l1", np.flatnonzero(has_l1)):
+        half = task.part(name, group=group.take(lanes), legs=legs_of(task.legs, lanes))
+        yield from (replace(trials, lanes=lanes[trials.lanes]) for trials in method(half))

@@ -29,6 +29,7 @@ from jaxreg.run.driver import legs_of
 from jaxreg.run.exact import greatest_curvature, require_finite
 from jaxreg.run.ledger import Entry
 from jaxreg.run.optimizers import factory_of, long_search_lbfgs
+from jaxreg.run.proximal import descend_proximally
 from jaxreg.run.rates import Scales, descend_at_good_rates
 from jaxreg.run.stretch import Job
 from jaxreg.run.task import Task
@@ -97,7 +98,7 @@ def _descend(task: Task, landscape: Landscape) -> Trials:
     options, lanes = task.options, task.group.lanes.take(landscape.trials)
     start = np.zeros(len(landscape.axes)) if options.model is None else options.init
     optima, curvature = _pose_each(task, landscape, start)
-    objective = replace(on_device(task, landscape), baseline=baseline_of(optima, landscape))
+    objective = replace(on_device(task, landscape), baseline=baseline_of(optima, landscape))  # type: ignore[arg-type]
     course = Course(
         _job(task, start),
         objective,
@@ -111,6 +112,8 @@ def _descend(task: Task, landscape: Landscape) -> Trials:
         legs=legs_of(task.legs, landscape.trials),
     )
     scales = _scales(task, objective, start, curvature)
+    if lanes.l1.any():
+        return descend_proximally(task, landscape, course, scales)
     solution, rate, stable, curve = descend_at_good_rates(course, options, lanes.rungs, scales)
 
     done = Trials(

@@ -10,12 +10,12 @@ import numpy as np
 
 from jaxreg.core.algebra import EPS
 from jaxreg.core.landscape import Landscape
-from jaxreg.core.objectives.quadratic import Quadratic
-from jaxreg.run.batch import each
+from jaxreg.run.baselines import quadratic_of
 from jaxreg.run.curves import watch_on_summary
 from jaxreg.run.descent import Course, finished
 from jaxreg.run.driver import legs_of
 from jaxreg.run.optimizers import factory_of
+from jaxreg.run.proximal import descend_proximally
 from jaxreg.run.rates import Scales, descend_at_good_rates
 from jaxreg.run.stretch import Job
 from jaxreg.run.task import Task
@@ -32,21 +32,13 @@ def descend_on_summary(task: Task) -> Iterator[Trials]:
     return (_descend(task, landscape) for landscape in landscapes_for(task))
 
 
-def quadratic_of(landscape: Landscape, tolerance: Vector, is_rotated: bool = False) -> Quadratic:
-    """The objective of each trial."""
-    axes = None if is_rotated else jax.device_put(landscape.axes)
-    return Quadratic(
-        axes, *map(each, (landscape.singular, landscape.target, landscape.floor, landscape.ridge, tolerance))
-    )
-
-
 def _descend(task: Task, landscape: Landscape) -> Trials:
     import optax
 
     options, problem, axes = task.options, task.problem, landscape.axes
     lanes, (factory, _) = task.group.lanes.take(landscape.trials), factory_of(options.optimizer)
     # Plain, momentum and Nesterov descent are the same in any rotation, so they run along the axes.
-    is_rotated = factory is optax.sgd
+    is_rotated = factory is optax.sgd and not lanes.l1.any()
     size = axes.shape[int(is_rotated)]
     cells = _CPU_BATCH_CELLS if jax.default_backend() == "cpu" else _ACCELERATOR_BATCH_CELLS
     step_seconds = 1e-9 * (size if is_rotated else size + axes.size / 4)
@@ -69,6 +61,8 @@ def _descend(task: Task, landscape: Landscape) -> Trials:
         legs=legs_of(task.legs, landscape.trials),
     )
     scales = Scales(landscape.least_curvature, greatest, problem.size_y)
+    if lanes.l1.any():
+        return descend_proximally(task, landscape, course, scales)
     solution, rate, stable, curve = descend_at_good_rates(course, options, lanes.rungs, scales)
 
     theta = solution.iterate.params @ axes.T if is_rotated else solution.iterate.params

@@ -82,6 +82,7 @@ def descend_proximally(task: Task, landscape: Landscape, smooth: Course, scales:
         original=original_of(task, coefficients, theta[:, is_weight]),
         optima=Optima(column_of(optima, "coefficients"), column_of(optima, "cost"), is_reached),
         causes=causes,
+        curve=descended.curve,
     )
 
 

@@ -2,6 +2,8 @@
 
 With their signs fixed, the weights of the support have a quadratic cost, and one Newton step solves it.
 A weight that would change sign stops at 0 and leaves. The cost falls at each move, so no support recurs.
+
+Products of a matrix and a vector use `dot`: with few rows `@` keeps the GIL, and folds run on threads.
 """
 
 from __future__ import annotations
@@ -76,7 +78,9 @@ def _examined(lasso: Lasso, weights: Matrix, l1: Vector) -> Optima:
     breaches = abs(slopes) - penalty
     breaches[:, used] = abs(least_subgradient(slopes[:, used] + lasso.ridge * own, own, penalty))
     size = np.linalg.norm(lasso.target) + abs(own) @ lasso.lengths[used]
-    return Optima(weights, mean_loss, cost, (breaches / nonzero(lasso.lengths)[None]).max(axis=1) <= _PROOF * size)
+    return Optima(
+        weights, mean_loss, cost, (breaches / nonzero(lasso.lengths)[None]).max(axis=1) <= _PROOF * size
+    )
 
 
 class ActiveSet:
@@ -99,7 +103,7 @@ class ActiveSet:
         while idle < _PATIENCE:
             while not self._step(penalties[self.members]):
                 pass
-            pull = self.lasso.columns @ self.residual - self.lasso.tilt
+            pull = self.lasso.columns.dot(self.residual) - self.lasso.tilt
             if self._is_optimal(pull, penalties):
                 break
             self._widen(pull, penalties)
@@ -112,7 +116,7 @@ class ActiveSet:
     def _step(self, penalties: Vector) -> bool:
         """Towards the optimum of the support. Whether it arrived, and was not stopped by a change of sign."""
         pull = self._unbalanced(
-            self.support.columns @ self.residual - self.lasso.tilt[self.members], penalties
+            self.support.columns.dot(self.residual) - self.lasso.tilt[self.members], penalties
         )
         step = self.support.solve(pull)
         crosses = self.signs * (self.weights + step) <= 0
@@ -154,7 +158,7 @@ class ActiveSet:
         return pull - self.lasso.ridge * self.weights - penalties * self.signs
 
     def _gain(self, step: Vector, pull: Vector) -> float:
-        moved = step @ self.support.columns
+        moved = step.dot(self.support.columns)
         return float(pull @ step - (moved @ moved + self.lasso.ridge * (step @ step)) / 2)
 
     def _cost(self, penalties: Vector) -> float:
@@ -162,7 +166,7 @@ class ActiveSet:
         return float(self.residual @ self.residual / 2 + prices @ self.weights)
 
     def _move(self, step: Vector) -> None:
-        self.weights, self.residual = self.weights + step, self.residual - step @ self.support.columns
+        self.weights, self.residual = self.weights + step, self.residual - step.dot(self.support.columns)
 
     def _admit(self, candidates: Indices, ways: Vector) -> None:
         self.support, taken = self.support.joined(self.lasso.columns[candidates])

@@ -26,7 +26,7 @@ class Support(NamedTuple):
     inverse_root: Matrix
 
     def solve(self, vector: Vector) -> Vector:
-        return self.inverse_root @ (vector @ self.inverse_root)
+        return self.inverse_root.dot(vector.dot(self.inverse_root))
 
     def joined(self, candidates: Matrix) -> tuple[Support | WideSupport, Indices]:
         """With the candidates that bring something new, or else the first alone; and which those are.
