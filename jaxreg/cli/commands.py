@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import jaxreg
-from jaxreg.cli import cache, flags, pictures, signals
+from jaxreg.cli import cache, flags, pictures, signals, studies
 from jaxreg.cli.flags import Flag
 from jaxreg.errors import FitWarning, InputError, Interrupted, options_spelt
 
@@ -74,9 +74,12 @@ def solve(file: str, **options: Any) -> int:
     return _estimate(jaxreg.solve, file, **options)
 
 
-@command(flags.DATA | flags.DESCENT | flags.CV | flags.JSON | flags.KEEP | flags.READ)
+@command(flags.DATA | flags.DESCENT | flags.STUDY | flags.JSON | flags.KEEP | flags.READ)
 def sweep(file: str, **options: Any) -> int:
     """Try many learning rates at once. Give any option a list, such as --l2 0,1,10, to vary it too."""
+    if "trials" in options:
+        options["trials"] = studies.read_trials(listing := options["trials"])
+        options["also_read"] = [Path(listing)]
     return _estimate(jaxreg.sweep, file, **options)
 
 
@@ -111,9 +114,18 @@ def predict(model: str, file: str, output: str | None = None, **read: Any) -> in
     return OK
 
 
+@command(flags.JSON, required=("result",))
+def show(result: str, json: bool = False) -> int:
+    """Print a saved model or sweep."""
+    from jaxreg.cli import report
+
+    print(report.result(studies.load_either(result), json))
+    return OK
+
+
 @command(flags.PLOT | flags.ROWS, required=("saved",))
 def plot(saved: list[str], plot: Sequence[pictures.Picture] = (), data: str | None = None) -> int:
-    """Draw saved models. With --plot fitted_curves:FILE, several share one scatter."""
+    """Draw a saved model or sweep. With --plot fitted_curves:FILE, several models share one scatter."""
     pictures.draw_saved(plot, saved, data)
     return OK
 
@@ -125,12 +137,14 @@ def _estimate(
     json: bool = False,
     plot: Sequence[pictures.Picture] = (),
     save: str | None = None,
+    save_sweep: str | None = None,
+    also_read: Sequence[Path] = (),
     **options: Any,
 ) -> int:
     from jaxreg.cli import report
 
-    inputs = _files_of(file)
-    pictures.check_paths(plot, [save], inputs)
+    inputs = [*_files_of(file), *also_read]
+    pictures.check_paths(plot, [save, save_sweep, options.get("checkpoint")], inputs)
     pictures.refuse_misfits(plot, method.__name__, options)
     if save is not None and method is jaxreg.sweep and "cv" not in options:
         _require_a_winner(options)
@@ -141,6 +155,8 @@ def _estimate(
     except Interrupted as interruption:
         print(report.result(interruption.sweep, json))
         raise
+    if save_sweep is not None and isinstance(result, jaxreg.Sweep):
+        result.save(save_sweep)
     print(report.result(result, json), flush=True)
     statuses = result.columns["status"] if isinstance(result, jaxreg.Sweep) else [result.status]
     has_failed = all(status in ("diverged", "unbounded") for status in statuses)
@@ -154,9 +170,8 @@ def _estimate(
 
 def _require_a_winner(options: dict[str, Any]) -> None:
     from jaxreg.results.ranking import why_costs_differ
-    from jaxreg.run.grid import make_grid
 
-    if reason := why_costs_differ(make_grid(options, "sweep")):
+    if reason := why_costs_differ(studies.planned_grid(options, "sweep")):
         raise InputError(f"--save needs a best trial. {reason}")
 
 

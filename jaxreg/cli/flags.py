@@ -31,6 +31,10 @@ def whole_number(text: str) -> int:
     return int(text) if text.isdigit() else int(float(text))
 
 
+def number_or_loo(text: str) -> float | str:
+    return text if text == "loo" else float(text) if float(text) % 1 else whole_number(text)
+
+
 READ = {
     "sep": Flag("The separator between cells.", "TEXT"),
     "decimal": Flag("The decimal mark: . or ,", "MARK"),
@@ -78,7 +82,17 @@ DESCENT = {
     "seed": Flag("Shuffles minibatches and folds.", "N", whole_number),
     "record_every": Flag("Keep every Nth cost in the history.", "N", whole_number),
 }
-CV = {"cv": Flag("Rank trials by their error in this many folds.", "N", whole_number)}
+STUDY = {
+    "cv": Flag(
+        "Rank trials by held-out error: in this many folds, on a share such as 0.2, or loo.",
+        "N",
+        number_or_loo,
+    ),
+    "trials": Flag("A CSV file with a row of options for each trial.", "FILE"),
+    "prune": Flag("Stop trials of poor held-out error early.", spellings=("--prune",)),
+    "checkpoint": Flag("Keep the work so far in this file, and resume from it.", "FILE"),
+    "save_sweep": Flag("Save the table, the curves and every fit in this file.", "FILE"),
+}
 INFERENCE = {
     "counts": Flag("The weights count rows. Default: they are relative.", spellings=("--counts",)),
     "cov_type": Flag("nonrobust, or HC0 to HC3 for errors that allow unequal variances.", "NAME"),
@@ -95,7 +109,7 @@ PLOT = {
     )
 }
 KEEP = PLOT | {
-    "save": Flag("Save the model in this JSON file.", "FILE"),
+    "save": Flag("Save the model, or a sweep's best, in this JSON file.", "FILE"),
 }
 ROWS = {"data": Flag("The table whose rows are drawn. A saved model holds none.", "FILE")}
 OUTPUT = {

@@ -63,4 +63,9 @@ def _cells(column: Any) -> list[Any]:
     import pandas as pd
 
     cells = column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
-    return [None if pd.isna(cell) is True else cell for cell in cells]
+    cells = [None if pd.isna(cell) is True else cell for cell in cells]
+    # pandas makes floats of whole numbers, to have room for an empty cell.
+    were_whole = None in cells and all(
+        cell is None or (isinstance(cell, float) and cell.is_integer()) for cell in cells
+    )
+    return [cell if cell is None or not were_whole else int(cell) for cell in cells]

@@ -32,7 +32,7 @@ TRIALS = [
     {"learning_rate": 0.1, "batch_size": 16},
     {"learning_rate": 0.2, "l2": 3.0},
     {"optimizer": "adam", "learning_rate": 0.1},
-    {"l2": 1.0},
+    {"l2": 1.0, "degree": 2},
 ]
 
 
