@@ -22,9 +22,10 @@ from jaxreg.errors import InputError, option, warn
 from jaxreg.gradcheck import check_gradient
 from jaxreg.results.notices import left_out
 from jaxreg.run import batch
+from jaxreg.run.baselines import quadratic_of
 from jaxreg.run.methods import solve_task
 from jaxreg.run.on_rows import descend_on_rows, on_device
-from jaxreg.run.on_summary import descend_on_summary, quadratic_of
+from jaxreg.run.on_summary import descend_on_summary
 from jaxreg.run.study import opened
 from jaxreg.run.task import Task
 
@@ -129,6 +130,8 @@ def check_data(X: Data, y: Side | None, **given: Any) -> Check:
 def _require_closed_forms(task: Task) -> None:
     if task.options.scale == "whiten":
         raise InputError(f"check cannot take {option('scale', 'whiten')}, which has no textbook iterates")
+    if task.options.l1:
+        raise InputError(f"check cannot take {option('l1')}, which has no gradient at 0")
     if isinstance(task.options.loss, Function):
         raise InputError(f"check needs a {option('loss')} with a closed form: one of jaxreg's own")
 

@@ -98,7 +98,7 @@ def _descend(task: Task, landscape: Landscape) -> Trials:
     options, lanes = task.options, task.group.lanes.take(landscape.trials)
     start = np.zeros(len(landscape.axes)) if options.model is None else options.init
     optima, curvature = _pose_each(task, landscape, start)
-    objective = replace(on_device(task, landscape), baseline=baseline_of(optima, landscape))  # type: ignore[arg-type]
+    objective = replace(on_device(task, landscape), baseline=baseline_of(optima, landscape))
     course = Course(
         _job(task, start),
         objective,

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from jaxreg.core.algebra import dot
 from jaxreg.core.objective import Gap, Objective
-from jaxreg.core.objectives.quadratic import Quadratic
+from jaxreg.core.objectives.baseline import Baseline
 from jaxreg.core.shuffle import shuffled
 
 if TYPE_CHECKING:
@@ -51,14 +51,6 @@ class Deck(NamedTuple):
 class Draws(NamedTuple):
     seed: int
     last_step: int
-
-
-class Baseline(NamedTuple):
-    """The exact optimum. A cost alone can hide a distance from it, as an outlier's huge loss does."""
-
-    distance: Quadratic  # half the mean square of the predictions' differences
-    cost: Scalar
-    tolerance: Scalar
 
 
 @jax.tree_util.register_dataclass
@@ -139,10 +131,5 @@ class OnDevice:
         return 0.5 * self.objective.ridge * sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(weights))
 
     def _gap(self, params: PyTree, cost: Array, step: Array | int) -> Gap | None:
-        if self.baseline is None:
-            return None
-        gap, is_exact = cost - self.baseline.cost, self.draws is None or step == self.draws.last_step
-        is_beaten = is_exact & (gap < -10 * self.baseline.tolerance)  # So the loss was not convex after all.
-        gap = jnp.where(is_beaten, jnp.nan, jnp.maximum(gap, 0))
-        is_near = self.baseline.distance.cost(params)[1].is_closed
-        return Gap(gap, is_near & is_exact & (gap <= self.baseline.tolerance))
+        is_exact = self.draws is None or step == self.draws.last_step
+        return None if self.baseline is None else self.baseline.gap(params, cost, is_exact)
