@@ -24,8 +24,9 @@ from jaxreg.results.notices import left_out
 from jaxreg.run import batch
 from jaxreg.run.baselines import quadratic_of
 from jaxreg.run.methods import solve_task
-from jaxreg.run.on_rows import descend_on_rows, on_device
+from jaxreg.run.on_rows import descend_on_rows
 from jaxreg.run.on_summary import descend_on_summary
+from jaxreg.run.row_objectives import on_device
 from jaxreg.run.study import opened
 from jaxreg.run.task import Task
 
