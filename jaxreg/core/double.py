@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from jaxreg.core.arrays import Array
 
 _HIGH_BITS = -(1 << 27)
-_LEAST_EXPONENT = -990  # of a unit, so that its inverse does not overflow
+_LEAST_SIZE = 2.0**-960  # of a row, so that the inverse of its unit does not overflow
 
 
 @jax.tree_util.register_dataclass
@@ -53,46 +53,73 @@ class Double:
         return Double(self.high * power_of_two, self.low * power_of_two)
 
 
-class SlicedMatrix:
-    """A matrix cut into slices of so few bits that BLAS adds their products without error (Ozaki)."""
+class SlicedMatrix(NamedTuple):
+    """A matrix cut into slices of so few bits that BLAS adds their products without error (Ozaki).
 
-    def __init__(self, matrix: Double) -> None:
-        self._bits = (53 - max(matrix.high.shape).bit_length()) // 2
-        self._units = _unit(matrix.high, self._bits)
-        self._slices = _slices(matrix, self._units[:, None], self._bits)
+    It is unit·(a + (b + c) / 2^bits), where a and b are whole numbers, and each row has its own unit.
+    """
+
+    slices: list[Array]
+    unit: Array
+    bits: int
+
+    @staticmethod
+    def of(matrix: Double) -> SlicedMatrix:
+        bits = _exact_bits(matrix.high)
+        unit = _unit(matrix.high, bits)
+        return SlicedMatrix(_slices(matrix.high, matrix.low, unit[:, None], bits), unit, bits)
+
+    @staticmethod
+    def of_difference(matrix: Array, origin: Array) -> SlicedMatrix:
+        """matrix − origin, with an origin for each row. Slices in one unit subtract without error."""
+        xp, bits = matrix.__array_namespace__(), _exact_bits(matrix)
+        matrix = matrix.ravel().reshape(matrix.shape)  # Laid out by rows, it is cut twice as fast.
+        reach = xp.maximum(matrix.max(axis=1) - origin, origin - matrix.min(axis=1))
+        # No two floats near the origin differ by less than its last bit.
+        unit = _unit(xp.maximum(reach, abs(origin) * 2.0**-53)[:, None], bits)
+        (a, b, c), shifts = (_slices(each, None, unit[:, None], bits) for each in (matrix, origin[:, None]))
+        a -= shifts[0]
+        b -= shifts[1]
+        c -= shifts[2]
+        return SlicedMatrix([a, b, c], unit, bits)
 
     def times(self, vector: Double) -> Double:
-        return self._product([part.T for part in self._slices], vector).scaled(self._units)
+        return self._product([part.T for part in self.slices], vector).scaled(self.unit)
 
     def transposed_times(self, vector: Double) -> Double:
-        return self._product(self._slices, vector.scaled(self._units))
+        return self._product(self.slices, vector.scaled(self.unit))
 
     def _product(self, slices: list[Array], vector: Double) -> Double:
         """Of the first two slices of each, three products must be exact. The rest may be rounded."""
-        xp, unit, finer = vector.high.__array_namespace__(), _unit(vector.high, self._bits), 2.0**-self._bits
-        x, y, z = _slices(vector, unit, self._bits)
-        parts = xp.asarray([x, y * finer, z * finer])
+        xp, unit, finer = vector.high.__array_namespace__(), _unit(vector.high, self.bits), 2.0**-self.bits
+        parts = xp.asarray(_slices(vector.high, vector.low, unit, self.bits))
         a, b, c = (parts @ each for each in slices)
-        rest = a[2] + (b[1] + b[2] + c.sum(axis=0)) * finer
-        return (Double.sum_of(a[0], a[1]) + Double.sum_of(b[0] * finer, rest)).scaled(unit)
+        total = Double.sum_of(a[0], (a[1] + b[0]) * finer)
+        rest = a[2] + c[0] + (b[1] + b[2] + c[1] + c[2]) * finer
+        return Double.sum_of(total.high, total.low + rest * finer).scaled(unit)
+
+
+def _exact_bits(matrix: Array) -> int:
+    """For a slice, so that two sums of products, along either side of the matrix, add up within 53."""
+    return (52 - max(matrix.shape).bit_length()) // 2
 
 
 def _unit(values: Array, bits: int) -> Array:
     """A power of two for each row, of which no value in it holds more than 2^bits."""
     xp = values.__array_namespace__()
-    return xp.ldexp(1.0, xp.maximum(xp.frexp(xp.abs(values).max(axis=-1))[1] - bits, _LEAST_EXPONENT))
+    return xp.ldexp(1.0, xp.frexp(abs(values).max(axis=-1, initial=_LEAST_SIZE))[1] - bits)
 
 
-def _slices(values: Double, unit: Array, bits: int) -> list[Array]:
-    """Whole numbers a and b, and a fraction c, such that values = unit·(a + (b + c) / 2^bits)."""
-    xp, inverse = values.high.__array_namespace__(), 1 / unit
-    rest = values.high * inverse
+def _slices(high: Array, low: Array | None, unit: Array, bits: int) -> list[Array]:
+    xp, inverse = high.__array_namespace__(), 1 / unit
+    rest = high * inverse
     first = xp.rint(rest)
     rest -= first
     rest *= 2.0**bits
     second = xp.rint(rest)
     rest -= second
-    rest += values.low * (inverse * 2.0**bits)
+    if low is not None:
+        rest += low * (inverse * 2.0**bits)
     return [first, second, rest]
 
 

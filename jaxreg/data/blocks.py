@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_HOST_CELLS, _DEVICE_CELLS = 1 << 17, 1 << 24
+HOST_CELLS, _DEVICE_CELLS = 1 << 17, 1 << 23
+_LONGEST_CELLS = 1 << 21
 
 
 class Expansion(NamedTuple):
@@ -32,12 +33,14 @@ class Expansion(NamedTuple):
     source: Batch  # the raw rows behind them
 
 
-def block_length(design: Design, batch: Batch, rows: Indices | None = None, copies: int = 1) -> int:
-    """For work that holds so many `copies` of a block. Each core gets as many rows as the next."""
+def block_length(
+    design: Design, batch: Batch, rows: Indices | None = None, host_cells: int = HOST_CELLS
+) -> int:
+    """Each core gets as many rows as the next."""
     count, width = len(batch.X if rows is None else rows), len(design.features.terms) + 2
-    cells = (_HOST_CELLS if isinstance(batch.X, np.ndarray) else _DEVICE_CELLS) // copies
+    cells = host_cells if isinstance(batch.X, np.ndarray) else _DEVICE_CELLS
     # A product of a block with itself needs some rows to be worth the n² numbers that it writes.
-    blocks = -(-count // max(cells // width, min(2 * width, 16 * _HOST_CELLS // copies // width), 1))
+    blocks = -(-count // max(cells // width, min(2 * width, _LONGEST_CELLS // width), 1))
     if blocks > CORES:
         blocks += -blocks % CORES
     return -(-count // blocks) if count else 1

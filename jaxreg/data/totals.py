@@ -16,7 +16,16 @@ import numpy as np
 
 from jaxreg.core.algebra import round_up
 from jaxreg.core.compiled import compiled
-from jaxreg.data.blocks import Expansion, block_length, counts, expand, gathered, reduce_runs, refuse_row
+from jaxreg.data.blocks import (
+    HOST_CELLS,
+    Expansion,
+    block_length,
+    counts,
+    expand,
+    gathered,
+    reduce_runs,
+    refuse_row,
+)
 from jaxreg.data.dataset import Batch
 from jaxreg.data.design import Design, Features
 
@@ -39,13 +48,13 @@ def total_of(
     rows: Indices | None,
     *arguments: PyTree,
     combine: Callable[[T, T], T] = operator.add,
-    copies: int = 1,
+    host_cells: int = HOST_CELLS,
 ) -> Total[T]:
     """Combine `kernel(design, block, *arguments)` over the blocks of `rows` (None for all).
 
-    The kernel is a function of a module, over the array API. It holds about so many `copies` of a block.
+    The kernel is a function of a module, over the array API.
     """
-    length = block_length(design, batch, rows, copies)
+    length = block_length(design, batch, rows, host_cells)
 
     def on_host(run: range | Indices) -> Total[T]:
         block = expand(design, batch, run)

@@ -1,12 +1,14 @@
 """The exact answer of least squares: one factorisation, refined on the rows where digits are at risk."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from jaxreg.core.algebra import column_lengths
 from jaxreg.core.cholesky import ILL_CONDITIONED
 from jaxreg.core.landscape import max_learning_rates
+from jaxreg.core.lazy import Later
 from jaxreg.core.least_squares import mean_squared_error
 from jaxreg.core.solver import Status
 from jaxreg.run.refine import Answer, refine
@@ -32,7 +34,7 @@ def solve_least_squares(task: Task) -> Iterator[Trials]:
             batch_of_one(theta, cost, 0.0, Status.CONVERGED, np.array([cost]), 1),
             basis.scale,
             learning_rate=none,
-            max_learning_rate=max_learning_rates(problem, ridge),
+            max_learning_rate=Later(partial(max_learning_rates, problem, ridge)),
             stable_rate=none,
             coefficients=coefficients,
             original=answer.original[None],

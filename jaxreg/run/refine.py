@@ -13,6 +13,7 @@ from jaxreg.core.algebra import EPS
 from jaxreg.core.double import Double, SlicedMatrix
 from jaxreg.core.gram import WEAK
 from jaxreg.data.blocks import Expansion
+from jaxreg.data.dataset import Batch
 from jaxreg.data.design import Design
 from jaxreg.data.totals import total_of
 from jaxreg.run.task import Task
@@ -21,7 +22,8 @@ if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Vector
 
 _MOST_ROUNDS = 6
-_COPIES = 2
+# Double the usual block, since threads queue for the many short steps that each one takes.
+_BLOCK_CELLS = 1 << 18
 
 
 class Answer(NamedTuple):
@@ -89,7 +91,14 @@ def _residual_products(task: Task, answer: Double) -> Double:
 
     def own_totals() -> list[tuple[Array, Array]]:
         totals = (
-            total_of(_products, design, batch, folds.rows_of(task.parts, batch), combination, copies=_COPIES)
+            total_of(
+                _products,
+                design,
+                batch,
+                folds.rows_of(task.parts, batch),
+                combination,
+                host_cells=_BLOCK_CELLS,
+            )
             for batch in task.dataset.batches(task.runtime.progress("Refining"))
         )
         found = [total.value for total in totals if total.value is not None]
@@ -99,13 +108,22 @@ def _residual_products(task: Task, answer: Double) -> Double:
 
 
 def _products(design: Design, block: Expansion, combination: Double) -> Double:
-    X, y, weight, *_ = block.source
-    xp = X.__array_namespace__()
-    centred = Double.sum_of(design.features.factor_values(X, y), -design.origin[:, None])
-    matrix = SlicedMatrix(design.features.multiply(centred))
+    xp, weight, matrix = (
+        block.values.__array_namespace__(),
+        block.source.weight,
+        _sliced(design, block.source),
+    )
     residual = matrix.transposed_times(combination)
     weighted = residual if weight is None else residual * Double(weight, 0 * weight)
     products, squares = matrix.times(weighted), (weighted.high @ residual.high)[None]
     return Double(
         xp.concatenate([products.high[:-1], squares]), xp.concatenate([products.low[:-1], 0 * squares])
     )
+
+
+def _sliced(design: Design, rows: Batch) -> SlicedMatrix:
+    """The centred [1, terms, y], with none of the rounding of `Design.expand`."""
+    factors = design.features.factor_values(rows.X, rows.y)
+    if design.features.is_linear:
+        return SlicedMatrix.of_difference(factors, design.origin)
+    return SlicedMatrix.of(design.features.multiply(Double.sum_of(factors, -design.origin[:, None])))

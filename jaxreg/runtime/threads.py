@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from functools import cache, reduce
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
+
 from jaxreg.runtime.precision import float64
 
 if TYPE_CHECKING:
@@ -42,6 +44,7 @@ def reduce_in_parallel(
     function: Callable[[Item], T], items: Sequence[Item], combine: Callable[[T, T], T], threads: int = CORES
 ) -> T:
     """Combine `function` over the items, in order. Each thread takes a run of them."""
+    _keep_freed_blocks()
     abandoned = threading.Event()
 
     def reduce_run(run: Sequence[Item]) -> T:
@@ -63,6 +66,15 @@ def reduce_in_parallel(
             return reduce(combine, (future.result() for future in futures), reduce_run(first))
         finally:
             abandoned.set()
+
+
+@cache
+def _keep_freed_blocks() -> None:
+    """glibc hands freed memory back to the system beyond twice the largest array yet freed (mallopt(3)).
+
+    Until a large one has been, each block of a pass pays for its pages anew, which triples its time.
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 @cache
