@@ -137,7 +137,7 @@ def test_heat_map_puts_each_trial_in_its_cell():
     expected = [[history(0.01, steps)[-1], history(0.1, steps)[-1], np.nan] for steps in (3, 8)]
     assert_allclose(ax.images[0].get_array().filled(np.nan), expected)
     assert [text.get_text() for text in ax.get_xticklabels()] == ["0.01", "0.1", "5"]
-    assert (line(ax, "diverged").tolist(), line(ax, "best").tolist()) == ([[2, 0], [2, 1]], [[1, 1]])
+    assert (sorted(line(ax, "diverged").tolist()), line(ax, "best").tolist()) == ([[2, 0], [2, 1]], [[1, 1]])
     assert_allclose(plots.heat_map(sweep, x="steps").images[0].get_array().filled(np.nan).T, expected)
 
 

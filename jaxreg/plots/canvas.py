@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from jaxreg.errors import InputError
 from jaxreg.plots.text import as_written, short
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
     from matplotlib.typing import ColorType
@@ -41,8 +42,8 @@ def pair_of_axes(ax: Sequence[Axes] | None) -> Sequence[Axes]:
     return _panels(ax, 2)
 
 
-def figure_size(columns: int, rows: int = 1) -> tuple[float, float]:
-    return 1.2 + 4.8 * columns, 0.6 + 4.4 * rows
+def figure_size(columns: int) -> tuple[float, float]:
+    return 1.6 + 4.4 * columns, 5.4
 
 
 def _panels(ax: Axes | Sequence[Axes] | None, count: int) -> Sequence[Axes]:
@@ -66,8 +67,8 @@ def finish(ax: Axes, title: str, x: str, y: str, *, is_crowded: bool = False) ->
     for text in (ax.set_title(title, size="medium"), ax.set_xlabel(x), ax.set_ylabel(y)):
         as_written(text)
     ax.spines[["top", "right"]].set_visible(False)
-    if type(ax.xaxis.get_major_locator()) is AutoLocator:
-        ax.xaxis.set_major_locator(RoomyLocator())
+    if type(locator := ax.xaxis.get_major_locator()) is AutoLocator:
+        ax.xaxis.set_major_locator(RoomyLocator(locator))
     _add_legend(ax, is_crowded)
     return ax
 
@@ -108,6 +109,27 @@ def name_ticks(axis: Axis, values: Sequence[object], most: int = 8) -> None:
             text.set(rotation=35, ha="right", rotation_mode="anchor")
 
 
+def place_along(axis: Axis, values: pd.Series, *, in_turn: bool = False) -> pd.Series:
+    """Each value's place, on an axis made to suit them. Names stand at 0, 1, …, as numbers do `in_turn`."""
+    is_numeric = values.dtype.kind in "if"
+    letter: Literal["x", "y"] = "x" if axis is axis.axes.xaxis else "y"
+    if in_turn or not is_numeric:
+        places, distinct = values.factorize(sort=is_numeric, use_na_sentinel=False)
+        name_ticks(axis, distinct.tolist(), most=8 if letter == "x" and is_numeric else 12)
+        return type(values)(places, values.index)
+    positive = values[values > 0].to_numpy()
+    set_scale = getattr(axis.axes, f"set_{letter}scale")
+    if values.nunique() <= 3 and not is_wide(positive):
+        axis.set_ticks(values.dropna().unique(), [short(each) for each in values.dropna().unique()])
+    elif values.name == "degree" or not is_wide(positive):
+        axis.axes.locator_params(letter, integer=values.dtype.kind == "i")
+    elif (values <= 0).any():
+        set_scale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())))
+    else:
+        set_scale("log")
+    return values
+
+
 def shades(count: int) -> Sequence[ColorType]:
     """Colours for values that have an order."""
     from matplotlib import colormaps
@@ -118,6 +140,16 @@ def shades(count: int) -> Sequence[ColorType]:
 def hues(count: int) -> Sequence[ColorType]:
     """Colours for values that have none."""
     return HUES[:count] if count <= len(HUES) else shades(count)
+
+
+def limit_heights(ax: Axes, low: float, high: float, *, is_cut: bool = False) -> None:
+    """Show this range, on the scale that suits it. If it `is_cut` at the top, there is no margin there."""
+    ax.set_yscale("log" if low > 0 and is_wide(np.array([low, high])) else "linear")
+    if low < high:
+        scale = ax.yaxis.get_transform()
+        ends = scale.transform(np.array([low, high]))
+        ends = scale.inverted().transform(ends + np.ptp(ends) * np.array([-0.06, 0.06]))
+        ax.set_ylim(ends[0], high if is_cut else ends[1])
 
 
 def is_wide(values: np.ndarray) -> bool:

@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from jaxreg.plots.canvas import figure_size
+import numpy as np
+
+from jaxreg.errors import InputError
+from jaxreg.plots import settings
+from jaxreg.plots.canvas import figure_size, limit_heights
+from jaxreg.plots.traces import CEILING
+from jaxreg.plots.curves import has_held_out_curves, held_out_curves, learning_curves
 from jaxreg.plots.descent import contours, is_quadratic
 from jaxreg.plots.features import feature_scatter, scaling
 from jaxreg.plots.predictions import fitted_curve, residuals
 from jaxreg.plots.rows import has_rows
-from jaxreg.plots.trials import cost_against, heat_map, learning_curves
+from jaxreg.plots.scores import cost_against, heat_map
+from jaxreg.plots.weights import PENALTIES, weight_path
 from jaxreg.results import Fit, Sweep
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure, SubFigure
 
     from jaxreg.run.arguments import Data, Side
 
 # Past this, two features say little about the cost, and their contours are slow to compute.
 _MOST_CONTOUR_FEATURES = 100
+_MOST_COLUMNS, _MOST_PANELS = 3, 40
+_ROW_HEIGHT = 4.2  # inches
 _PAIRS = (contours, feature_scatter, scaling)
 
 Plot = partial[Any]  # which lacks only its Axes
@@ -31,9 +41,17 @@ def overview(result: Fit | Sweep, *, X: Data | None = None, y: Side | None = Non
     return _figure(_of_sweep(result) if isinstance(result, Sweep) else _of_fit(result, X, y))
 
 
+def curve_panels(result: Sweep, *, by: str | None = None) -> Figure:
+    """A Figure of training curves above held-out ones, with a column for each value of `by`.
+
+    By default that is the optimizer, if it and something else vary.
+    """
+    return _figure(_curve_rows(settings.as_sweep(result, varies=[by] if by else []), by))
+
+
 def figure_of(plot: Callable[..., Any], result: Any, **options: Any) -> Figure:
     """Any of the plots, in a Figure of its own."""
-    if plot is overview:
+    if plot in (overview, curve_panels):
         return plot(result, **options)
     return _figure([[partial(plot, result, **options)]])
 
@@ -42,13 +60,37 @@ def _figure(rows: list[list[Plot]]) -> Figure:
     from matplotlib.figure import Figure
 
     rows = [row for row in rows if row]
-    widths = [[1 + (plot.func in _PAIRS) for plot in row] for row in rows]
-    figure = Figure(figsize=figure_size(max(map(sum, widths)), len(rows)), layout="constrained")
-    for part, row, counts in zip(figure.subfigures(len(rows), squeeze=False).flat, rows, widths, strict=True):
-        free = iter(part.subplots(1, sum(counts), squeeze=False).flat)
-        for plot, count in zip(row, counts, strict=True):
-            plot([next(free) for _ in range(count)])
+    width, height = figure_size(max(sum(map(_panel_count, row)) for row in rows))
+    figure = Figure(figsize=(width, height * len(rows)), layout="constrained")
+    grid = figure.add_gridspec(len(rows))
+    heights = [_ROW_HEIGHT + _draw_row(figure.add_subfigure(grid[at]), row) for at, row in enumerate(rows)]
+    grid.set_height_ratios(heights)
+    figure.set_figheight(sum(heights))
     return figure
+
+
+def _draw_row(part: SubFigure, row: list[Plot]) -> float:
+    """Returns the inches that its legends need below it."""
+    panels = part.subplots(1, sum(map(_panel_count, row)), squeeze=False)[0]
+    free = iter(panels)
+    for plot in row:
+        plot([next(free) for _ in range(_panel_count(plot))])
+    if len(row) > 1 and len({plot.func for plot in row}) == 1:
+        _share_heights(panels)
+    drops = [ax.bbox.y0 - legend.get_window_extent().y0 for ax in panels if (legend := ax.get_legend())]
+    return max([*drops, 0]) / part.dpi
+
+
+def _panel_count(plot: Plot) -> int:
+    return 1 + (plot.func in _PAIRS)
+
+
+def _share_heights(panels: Sequence[Axes]) -> None:
+    """Panels of one kind are there to be compared. One with no sound trial must not set their scale."""
+    limits = np.array([(ax.dataLim.y0, ax.get_ylim()[1]) for ax in panels])
+    limits = limits[np.isfinite(limits[:, 0]) & (limits[:, 1] < CEILING)]
+    for ax in panels if len(limits) else ():
+        limit_heights(ax, limits[:, 0].min(), limits[:, 1].max(), is_cut=True)
 
 
 def _of_fit(fit: Fit, X: Data | None, y: Side | None) -> list[list[Plot]]:
@@ -67,10 +109,28 @@ def _of_fit(fit: Fit, X: Data | None, y: Side | None) -> list[list[Plot]]:
 
 
 def _of_sweep(sweep: Sweep) -> list[list[Plot]]:
-    plots: list[Plot] = [partial(learning_curves, sweep)]
-    if sweep.varied:
-        setting = "learning_rate" if "learning_rate" in sweep.varied else sweep.varied[0]
-        plots.append(partial(cost_against, sweep, setting=setting))
-    if len(sweep.varied) > 1:
-        plots.append(partial(heat_map, sweep))
-    return [plots]
+    names = settings.choices(sweep)
+    if names and set(names) <= set(PENALTIES) and sweep[0].weights is not None:
+        against = partial(cost_against, sweep, setting=min(names))
+        return [[partial(weight_path, sweep), against, *[partial(heat_map, sweep)] * (len(names) > 1)]]
+    curves = _curve_rows(sweep, None)
+    scores: list[Plot] = [partial(cost_against, sweep, setting=name) for name in names or sweep.varied]
+    if len(names) == 2:
+        scores = [partial(cost_against, sweep), partial(heat_map, sweep)]
+    if len(curves[0]) == 1:
+        curves = [[plot for (plot,) in curves]]
+    if len(curves) == 1 and len(curves[0] + scores) <= _MOST_COLUMNS:
+        return [curves[0] + scores]
+    width = -(-len(scores) // -(-len(scores) // (_MOST_COLUMNS + 1)))
+    return [*curves, *(scores[at : at + width] for at in range(0, len(scores), width))]
+
+
+def _curve_rows(sweep: Sweep, by: str | None) -> list[list[Plot]]:
+    table = settings.by_setting(sweep, settings.measure_of(sweep), pools_seeds=False)
+    names = settings.differing(table, settings.choices(sweep))
+    by = by or ("optimizer" if "optimizer" in names and len(names) > 1 else None)
+    panels = [{by: value} for value in table[by].unique()] if by else [{}]
+    if len(panels) > _MOST_PANELS:
+        raise InputError(f"{by!r} has {len(panels):,} values; there is room for {_MOST_PANELS} panels")
+    plots = [learning_curves, *[held_out_curves] * has_held_out_curves(sweep)]
+    return [[partial(plot, sweep, where=where) for where in panels] for plot in plots]

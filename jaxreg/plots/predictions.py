@@ -10,10 +10,10 @@ import numpy as np
 from jaxreg.data.dataset import Batch
 from jaxreg.data.tables import Column
 from jaxreg.errors import InputError, listing
+from jaxreg.plots.selection import select
 from jaxreg.plots.canvas import GREY, ORANGE, axes, finish, hues, name_ticks
 from jaxreg.plots.rows import MOST_POINTS, Points, draw_dots, fit_of, position_of, rows_of
 from jaxreg.plots.text import short
-from jaxreg.plots.trials import _describe
 from jaxreg.results import Fit, Sweep
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def residuals(
 
 def _named(fits: Sweep | Sequence[Fit] | Mapping[str, Fit]) -> list[tuple[str, Fit]]:
     if isinstance(fits, Sweep):
-        return [(_describe(fits, at, fits.varied), fits[at]) for at in range(len(fits))]
+        return _named_trials(fits)
     if isinstance(fits, Fit) or not fits:
         raise InputError(
             "fitted_curves compares the trials of a sweep, or several fits. For one, use fitted_curve"
@@ -96,6 +96,14 @@ def _named(fits: Sweep | Sequence[Fit] | Mapping[str, Fit]) -> list[tuple[str, F
     if len(set(terms)) < len(terms):
         terms = [f"fit {at + 1}" for at in range(len(terms))]
     return list(zip(terms, models, strict=True))
+
+
+def _named_trials(sweep: Sweep) -> list[tuple[str, Fit]]:
+    selection = select(sweep)
+    rows = zip(selection.labels(), selection.named.fate.items(), strict=True)
+    if not (named := [(label, sweep[trial]) for label, (trial, fate) in rows if not fate]):
+        raise InputError(f"this sweep has no fit to plot. {sweep.why_no_best}")
+    return named
 
 
 def _most_telling(fits: Sequence[Fit], rows: Points) -> str:
