@@ -1,9 +1,9 @@
-"""Write the figures in docs/images, from the synthetic housing table."""
+"""Write the figures of docs/plots.md in docs/images, from the synthetic housing table."""
 
 from pathlib import Path
 
-import numpy as np
 from matplotlib.figure import Figure
+from PIL import Image
 
 import jaxreg
 from jaxreg import plots
@@ -12,28 +12,38 @@ ROOT = Path(__file__).parents[1]
 HOUSING = ROOT / "data" / "housing.csv"
 
 
+def pair(height):
+    return Figure(figsize=(10, height), layout="constrained").subplots(1, 2)
+
+
 def figures():
     yield "sweep", plots.overview(jaxreg.sweep(HOUSING, "price", steps=500))
 
-    rates, momenta = np.geomspace(0.001, 3, 22), np.linspace(0, 0.9, 10)
-    grid = jaxreg.sweep(HOUSING, "price", momentum=momenta, learning_rate=rates, steps=60)
-    figure = Figure(figsize=(7.5, 4.4), layout="constrained")
-    plots.heat_map(grid, figure.subplots())
-    yield "heat_map", figure
+    terms = {
+        "quadratic": ["size", "size^2"],
+        "cubic": ["size", "size^2", "size^3"],
+        "root": ["size", "sqrt(size)"],
+    }
+    fits = {name: jaxreg.solve(HOUSING, "price", features=features) for name, features in terms.items()}
+    left, right = pair(4)
+    plots.fitted_curves(fits, left)
+    yield "fits", plots.fitted_curve(fits["root"], right).figure
 
-    figure = Figure(figsize=(9.5, 5.6), layout="constrained")
-    plots.contours(
-        jaxreg.fit(HOUSING, "price", features=["size", "age"], learning_rate=0.3), figure.subplots(1, 2)
-    )
-    yield "contours", figure
+    fit = jaxreg.fit(HOUSING, "price", features=["size", "age"], learning_rate=0.3, steps=40)
+    yield "contours", plots.contours(fit, pair(5))[0].figure
 
-    curved = jaxreg.solve(HOUSING, "price", features=["sqrt(size)", "age", "frontage*depth"])
-    yield "fit", plots.overview(curved)
+    settings = {"learning_rate": [0.03, 0.3], "batch_size": [16, 128], "seed": [0, 1, 2]}
+    study = jaxreg.sweep(HOUSING, "price", optimizer=["sgd", "adam"], **settings, steps=400, cv=0.2)
+    yield "study", plots.curve_panels(study)
+
+    yield "path", plots.overview(jaxreg.sweep(HOUSING, "price", degree=2, l1="path", cv=5))
 
 
 def main(folder=ROOT / "docs" / "images"):
     for name, figure in figures():
-        figure.savefig(folder / f"{name}.png", dpi=100)
+        path = folder / f"{name}.png"
+        figure.savefig(path, dpi=80)
+        Image.open(path).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(path, optimize=True)
 
 
 if __name__ == "__main__":

@@ -52,7 +52,9 @@ def learning_curves(
     _draw(ax, curves, _top(curves))
     _scale_y(ax, _top(curves), draw_optima(ax, sound.cost, sound.gap, most=1))
     _scale_steps(ax, result)
-    return finish(ax, title, "step", "training cost" + ", smoothed" * any(is_noisy), is_crowded=len(curves) > 3)
+    return finish(
+        ax, title, "step", "training cost" + ", smoothed" * any(is_noisy), is_crowded=len(curves) > 3
+    )
 
 
 def held_out_curves(
@@ -110,10 +112,12 @@ def _top(curves: list[Curve]) -> float:
 
 
 def _draw(ax: Axes, curves: list[Curve], top: float) -> None:
+    from matplotlib.lines import Line2D
+
     for (steps, values), fate, label, colour, is_best in curves:
         mean = values.mean(axis=0)
-        if not label:
-            ax.plot(steps, mean, color=colour, lw=0.7, zorder=1)
+        if not label:  # An artist that is only added leaves the limits alone.
+            ax.add_artist(Line2D(steps, mean, color=colour, lw=0.7, zorder=1))
             continue
         style: dict[str, Any] = {"lw": 2.4 if is_best else 1.3, "marker": "|" if fate else "."}
         if fate == "diverged":  # Follow it until it leaves the chart for good.

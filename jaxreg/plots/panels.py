@@ -11,13 +11,13 @@ import numpy as np
 from jaxreg.errors import InputError
 from jaxreg.plots import settings
 from jaxreg.plots.canvas import figure_size, limit_heights
-from jaxreg.plots.traces import CEILING
 from jaxreg.plots.curves import has_held_out_curves, held_out_curves, learning_curves
 from jaxreg.plots.descent import contours, is_quadratic
 from jaxreg.plots.features import feature_scatter, scaling
 from jaxreg.plots.predictions import fitted_curve, residuals
 from jaxreg.plots.rows import has_rows
 from jaxreg.plots.scores import cost_against, heat_map
+from jaxreg.plots.traces import CEILING
 from jaxreg.plots.weights import PENALTIES, weight_path
 from jaxreg.results import Fit, Sweep
 

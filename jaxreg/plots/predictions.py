@@ -10,9 +10,9 @@ import numpy as np
 from jaxreg.data.dataset import Batch
 from jaxreg.data.tables import Column
 from jaxreg.errors import InputError, listing
-from jaxreg.plots.selection import select
 from jaxreg.plots.canvas import GREY, ORANGE, axes, finish, hues, name_ticks
 from jaxreg.plots.rows import MOST_POINTS, Points, draw_dots, fit_of, position_of, rows_of
+from jaxreg.plots.selection import select
 from jaxreg.plots.text import short
 from jaxreg.results import Fit, Sweep
 

@@ -50,7 +50,8 @@ class Selection:
         unsaid = [name for name in self._free() if name not in self._telling()]
         shared = describe(values_of(self.sweep, self.named.index[0], unsaid))
         notes = [
-            f"{'best ' * bool(len(self.background))}{count} of {self.out_of:,} {unit}" * (count < self.out_of),
+            f"{'best ' * bool(len(self.background))}{count} of {self.out_of:,} {unit}"
+            * (count < self.out_of),
             f"all with {shared}" * bool(shared),
             f"mean and range of {self.named.seeds.max()} seeds" * self.is_pooled,
         ]
