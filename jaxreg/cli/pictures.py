@@ -32,6 +32,9 @@ class Kind(NamedTuple):
 KINDS = {
     "overview": Kind(),
     "learning_curves": Kind(needs=("steps",)),
+    "held_out_curves": Kind(needs=("sweep", "cv")),
+    "curve_panels": Kind(("by",), ("sweep",)),
+    "weight_path": Kind(("setting",), ("sweep", "penalties")),
     "cost_against_rate": Kind(("measure",), ("sweep", "rates")),
     "cost_against": Kind(("setting", "measure"), ("sweep",), varied=1),
     "heat_map": Kind(("x", "y", "measure"), ("sweep",), varied=2),
@@ -98,7 +101,7 @@ def refuse_misfits(pictures: Sequence[Picture], command: str, options: Mapping[s
         reasons = [lacks[need] for need in KINDS[name].needs if lacks[need]]
         if len(varied) < KINDS[name].varied:
             reasons.append(f"needs {KINDS[name].varied} varied settings. Give options lists, as in --l2 0,1")
-        for setting in {keywords.get(key) for key in ("setting", "x", "y")} - {None, *varied}:
+        for setting in {keywords.get(key) for key in ("setting", "x", "y", "by")} - {None, *varied}:
             reasons.append(f"names {setting!r}, but the sweep varies [{listing(varied)}]")
         if reasons:
             raise InputError(f"--plot {name} {reasons[0]}")
@@ -115,6 +118,8 @@ def _lacks(grid: Any, varied: list[str], command: str, has_cv: bool) -> dict[str
         "sweep": "compares trials, so it goes with jaxreg sweep" * (command != "sweep"),
         "steps": "needs steps, and this solve takes none. Use jaxreg fit"
         * (command == "solve" and has_squares),
+        "cv": "needs held-out rows, as in --cv 5" * (not has_cv),
+        "penalties": "needs several penalties, as in --l1 path" * (not {"l1", "l2"} & set(varied)),
         "rates": "needs several rates, as in --alpha 0.01,0.1" * ("learning_rate" not in varied),
         "squares": "draws the squared cost, so it goes with no --loss or --l1" * (not has_squares),
         "best": why_no_best and f"needs a best trial. {why_no_best}",

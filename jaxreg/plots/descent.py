@@ -157,7 +157,7 @@ def _draw(ax: Axes, bowl: Bowl, path: Matrix, two: Indices, *, is_stable: bool, 
     if is_stable:
         ax.plot(*points[-1], "o", color=ORANGE, mec="black", ms=6, zorder=6, label="end")
     ax.plot(*optimum, label="exact optimum", **STAR)
-    ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]], box_aspect=1)
+    ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
 
 
 def _plane(bowl: Bowl, error: Vector, two: Indices) -> Matrix:
@@ -176,7 +176,7 @@ def _plane(bowl: Bowl, error: Vector, two: Indices) -> Matrix:
 
 
 def _frame(points: Matrix, is_square: bool) -> Matrix:
-    """Ticks across and up. Scaled weights share a unit, so a square frame keeps their circles round."""
+    """Ticks across and up. Scaled weights share a unit, so they get equal ranges."""
     middle, reach = (points.max(axis=0) + points.min(axis=0)) / 2, 0.7 * np.ptp(points, axis=0)
     if is_square or not reach.all():
         reach = np.full(2, reach.max() or 1)

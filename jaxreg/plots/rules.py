@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 def draw_optima(ax: Axes, costs: ArrayLike, gaps: ArrayLike, most: int) -> Vector:
     """Draw each exact optimum that is not lost in the rounding of the costs, unless there are too many."""
-    optima = np.subtract(costs, gaps)
+    with np.errstate(invalid="ignore"):  # Both are infinite where a trial diverged.
+        optima = np.subtract(costs, gaps)
     return draw_rules(ax.axhline, optima[optima > 1e-9 * np.asarray(costs)], most, "exact optimum", GREY)
 
 

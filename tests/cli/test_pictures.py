@@ -63,6 +63,8 @@ def test_saved_models_share_a_scatter(tmp_path):
         ("fit --plot heat_map:a.png", "jaxreg sweep"),
         ("fit --loss huber --plot contours:a.png", "squared cost"),
         ("solve --plot learning_curves:a.png", "jaxreg fit"),
+        ("sweep --plot held_out_curves:a.png", "--cv 5"),
+        ("sweep --plot weight_path:a.png", "--l1 path"),
         ("sweep --plot heat_map:a.png", "2 varied settings"),
         ("sweep --plot cost_against=l2:a.png", "varies ['learning_rate']"),
         ("sweep --l2 0,1 --plot cost_against_rate:a.png", "several rates"),

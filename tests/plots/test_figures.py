@@ -114,3 +114,22 @@ jaxreg.plots.overview(jaxreg.solve([1, 2, 4], [1, 2, 3]))
 assert "matplotlib.pyplot" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+LISTS = {
+    "learning_rate": [[0.01, 0.3, 30], list(np.geomspace(1e-3, 3, 12))],
+    "momentum": [[None, 0.5], [0.0, 0.9]],
+    "l2": [[0, 1, 1000]],
+    "seed": [[0, 1]],
+    "intercept": [[True, False]],
+    "scale": [["none", "zscore"]],
+}
+
+
+@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("N", 3))))
+def test_any_sweep_has_a_readable_overview(seed):
+    random = np.random.default_rng(seed)
+    names = random.choice(list(LISTS), random.integers(1, 5), replace=False).tolist()
+    options = {name: LISTS[name][random.integers(len(LISTS[name]))] for name in names}
+    sweep = jaxreg.sweep(FRAME, y, **options, steps=[0, 1, 30][seed % 3 - 1], cv=[3, None][seed % 2])
+    assert_no_labels_collide(plots.overview(sweep))
