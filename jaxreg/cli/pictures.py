@@ -147,7 +147,14 @@ def draw_saved(pictures: Sequence[Picture], paths: Sequence[str], data: str | No
     check_paths(pictures, [], inputs)
     stems = [Path(path).stem for path in paths]
     names = stems if len(set(stems)) == len(stems) else paths
-    draw_all(pictures, dict(zip(names, map(jaxreg.load, paths), strict=True)), inputs, data)
+    draw_all(pictures, dict(zip(names, map(_load, paths), strict=True)), inputs, data)
+
+
+def _load(path: str) -> Fit | Sweep:
+    """A saved sweep is a zip file, and a model is JSON."""
+    from zipfile import is_zipfile
+
+    return jaxreg.load_sweep(path) if is_zipfile(Path(path).expanduser()) else jaxreg.load(path)
 
 
 def draw_all(

@@ -69,8 +69,7 @@ def held_out_curves(
         raise InputError(f"held-out curves come from a sweep that descends, with {option('cv', 5)}")
     selection, ax = select(result, trials, where), axes(ax)
     curves = _curves(selection, traces.held_out)
-    ends = [abs(each.trace.values[:, -1]).max() for each in curves if each.label and not each.fate]
-    top = min(2.5 * max(ends, default=0) or CEILING, _top(curves))
+    top = min(_near_the_ends(curves), _top(curves))
     _draw(ax, curves, top)
     _scale_y(ax, top)
     _scale_steps(ax, result)
@@ -109,6 +108,14 @@ def _top(curves: list[Curve]) -> float:
     """Where a diverging curve leaves the chart."""
     sound = [abs(each.trace.values).max() for each in curves if each.label and each.fate != "diverged"]
     return 10 * float(max(*sound, 1e-300)) if sound else CEILING
+
+
+def _near_the_ends(curves: list[Curve]) -> float:
+    """A height that leaves room for the ends of the named curves, and of half of all."""
+    sound = [each for each in curves if each.fate != "diverged"]
+    ends = np.array([abs(each.trace.values[:, -1]).max() for each in sound])
+    is_named = [bool(each.label) for each in sound]
+    return float(2.5 * ends.max(where=is_named, initial=np.median(ends)) or CEILING) if sound else CEILING
 
 
 def _draw(ax: Axes, curves: list[Curve], top: float) -> None:

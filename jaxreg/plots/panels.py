@@ -18,7 +18,7 @@ from jaxreg.plots.predictions import fitted_curve, residuals
 from jaxreg.plots.rows import has_rows
 from jaxreg.plots.scores import cost_against, heat_map
 from jaxreg.plots.traces import CEILING
-from jaxreg.plots.weights import PENALTIES, weight_path
+from jaxreg.plots.weights import PENALTIES, has_path, weight_path
 from jaxreg.results import Fit, Sweep
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ def _share_heights(panels: Sequence[Axes]) -> None:
 def _of_fit(fit: Fit, X: Data | None, y: Side | None) -> list[list[Plot]]:
     is_shown = X is not None or has_rows(fit)
     outcome: list[Plot] = []
-    if is_shown and fit.status != "diverged":
+    if is_shown and fit.status not in ("diverged", "pruned"):
         outcome = [partial(plot, fit, X=X, y=y) for plot in (fitted_curve, residuals)]
     if fit.steps or not outcome:
         outcome.insert(0, partial(learning_curves, fit))
@@ -110,15 +110,15 @@ def _of_fit(fit: Fit, X: Data | None, y: Side | None) -> list[list[Plot]]:
 
 def _of_sweep(sweep: Sweep) -> list[list[Plot]]:
     names = settings.choices(sweep)
-    if names and set(names) <= set(PENALTIES) and sweep[0].weights is not None:
+    if names and set(names) <= set(PENALTIES) and has_path(sweep, min(names)):
         against = partial(cost_against, sweep, setting=min(names))
         return [[partial(weight_path, sweep), against, *[partial(heat_map, sweep)] * (len(names) > 1)]]
     curves = _curve_rows(sweep, None)
     scores: list[Plot] = [partial(cost_against, sweep, setting=name) for name in names or sweep.varied]
     if len(names) == 2:
         scores = [partial(cost_against, sweep), partial(heat_map, sweep)]
-    if len(curves[0]) == 1:
-        curves = [[plot for (plot,) in curves]]
+    if scores and not sweep.columns["steps"].any():  # They were solved exactly.
+        curves = [[]]
     if len(curves) == 1 and len(curves[0] + scores) <= _MOST_COLUMNS:
         return [curves[0] + scores]
     width = -(-len(scores) // -(-len(scores) // (_MOST_COLUMNS + 1)))
@@ -132,5 +132,18 @@ def _curve_rows(sweep: Sweep, by: str | None) -> list[list[Plot]]:
     panels = [{by: value} for value in table[by].unique()] if by else [{}]
     if len(panels) > _MOST_PANELS:
         raise InputError(f"{by!r} has {len(panels):,} values; there is room for {_MOST_PANELS} panels")
-    plots = [learning_curves, *[held_out_curves] * has_held_out_curves(sweep)]
+    plots: list[Callable[..., Axes]] = [learning_curves, *[held_out_curves] * has_held_out_curves(sweep)]
+    if len(panels) == 1:
+        return [[partial(plot, sweep, where=panels[0]) for plot in plots]]
+    plots[0] = _learning_curves_above if len(plots) > 1 else learning_curves
     return [[partial(plot, sweep, where=where) for where in panels] for plot in plots]
+
+
+def _learning_curves_above(sweep: Sweep, ax: Axes, where: dict[str, object]) -> Axes:
+    """The legend of the panel below names these curves too."""
+    ax = learning_curves(sweep, ax, where=where)
+    if rules := [line for line in ax.lines if line.get_linestyle() == ":"]:
+        ax.legend(handles=rules, edgecolor="none", fontsize="small")
+    elif legend := ax.get_legend():
+        legend.remove()
+    return ax

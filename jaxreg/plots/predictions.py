@@ -165,6 +165,6 @@ def _response(fit: Fit, X: Matrix) -> Vector:
 
 
 def _usable(result: Fit | Sweep) -> Fit:
-    if (fit := fit_of(result)).status == "diverged":
-        raise InputError(f"a diverged fit has no predictions to plot. {fit.explain()}")
+    if (fit := fit_of(result)).status in ("diverged", "pruned"):
+        raise InputError(f"a {fit.status} fit has no predictions to plot. {fit.explain()}")
     return fit

@@ -52,7 +52,14 @@ def cost_against(
         title += f"\n{MOST_LINES} of {lines:,} lines" * (lines > MOST_LINES)
         if setting == "learning_rate" and settings.is_ordered(table[setting]):
             firsts = shown[shown.fate != "pruned"].drop_duplicates("line").index
-            draw_rules(ax.axvline, [result[at].max_learning_rate for at in firsts], MOST_LINES, "2/L", RED)
+            limits = [fit.max_learning_rate for fit in settings.linear_fits(result, firsts)]
+            draw_rules(
+                ax.axvline,
+                limits,
+                MOST_LINES,
+                "2/L",
+                RED,
+            )
     else:
         _draw_dots(ax, result, shown := table, setting, others)
     if measure == "cost":

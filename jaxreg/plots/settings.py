@@ -5,7 +5,7 @@ This reads only the sweep's table, so it serves one that was loaded from a file 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,8 +13,7 @@ import numpy as np
 from jaxreg.errors import InputError, listing
 from jaxreg.plots.canvas import hues, shades
 from jaxreg.plots.text import short
-from jaxreg.results import Sweep
-from jaxreg.results.ranking import ranking_measure
+from jaxreg.results import Fit, Sweep
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +57,7 @@ def measure_of(sweep: Sweep, measure: str | None = None) -> str:
     measures = [name for name in _MEASURES if name in sweep.columns]
     if measure not in (None, *measures):
         raise InputError(f"measure is {measure!r}; it must be one of {listing(measures)}")
-    return measure or ranking_measure(measures, is_loss_varied="loss" in sweep.varied)
+    return measure or sweep.measure
 
 
 def by_setting(sweep: Sweep, measure: str, *, pools_seeds: bool = True) -> pd.DataFrame:
@@ -86,6 +85,14 @@ def by_setting(sweep: Sweep, measure: str, *, pools_seeds: bool = True) -> pd.Da
             seeds=seeds.size().to_numpy(),
         )
     )
+
+
+def linear_fits(sweep: Sweep, trials: Iterable[int]) -> list[Fit]:
+    """None at all of a user's model, whose fits a loaded sweep cannot even make."""
+    try:
+        return [fit for trial in trials if (fit := sweep[trial]).weights is not None]
+    except InputError:
+        return []
 
 
 def differing(table: pd.DataFrame, names: Sequence[str]) -> list[str]:

@@ -45,10 +45,10 @@ def pooled(seeds: list[Trace], is_cut: Mask) -> Trace:
 
 
 def is_noisy(trace: Trace) -> bool:
-    """Whether it is long, and visibly turns at many of its steps, as the costs of minibatches do."""
+    """Whether it is long, and visibly turns at about half of its steps, as the costs of minibatches do."""
     changes = np.diff(trace.values)
     changes[np.abs(changes) < 1e-3 * np.abs(trace.values[:, 1:])] = 0
-    return changes.shape[1] > 100 and bool(np.mean(changes[:, 1:] * changes[:, :-1] < 0) > 0.25)
+    return changes.shape[1] > 100 and bool(np.mean(changes[:, 1:] * changes[:, :-1] < 0) > 0.45)
 
 
 def smoothed(trace: Trace) -> Trace:

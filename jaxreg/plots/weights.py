@@ -32,11 +32,11 @@ def weight_path(result: Sweep, ax: Axes | None = None, *, setting: str | None = 
     setting = setting or next((name for name in PENALTIES if name in settings.as_sweep(result).varied), "l1")
     if setting not in PENALTIES:
         raise InputError(f"setting is {setting!r}; a path is along {option('l1')} or {option('l2')}")
-    table, held = _along(settings.as_sweep(result, varies=[setting]), setting)
-    fits = [result[at] for at in table.index]
-    if not fits or fits[0].weights is None:
-        raise InputError("a path shows the weights of a linear model, and this sweep has none")
-    ax, names, weights = axes(ax), fits[0].feature_names, _scaled_weights(fits)
+    if not has_path(settings.as_sweep(result, varies=[setting]), setting):
+        raise InputError(f"a path needs fits of a linear model that differ in {option(setting)} alone")
+    table, held = _along(result, setting)
+    fits = settings.linear_fits(result, table.index)
+    ax, names, (weights, unit) = axes(ax), fits[0].feature_names, _weights(fits)
     x, is_best = place_along(ax.xaxis, table[setting]), table.is_best.to_numpy()
 
     sizes = np.abs(weights)
@@ -52,9 +52,12 @@ def weight_path(result: Sweep, ax: Axes | None = None, *, setting: str | None = 
         ax.axvline(x[at], color=GREY, ls=":", lw=1.2)
         title += f"\nbest: {describe(values_of(result, at, [setting]))}"
         title += f", which keeps {kept:,} of {len(names):,}" * (setting == "l1")
-    return finish(
-        ax, title, setting, "weight" if fits[0].scale == "none" else "scaled weight", is_crowded=True
-    )
+    return finish(ax, title, setting, unit, is_crowded=True)
+
+
+def has_path(sweep: Sweep, setting: str) -> bool:
+    trials = _along(sweep, setting)[0].index
+    return len(trials) > 1 and bool(settings.linear_fits(sweep, trials[:1]))
 
 
 def _along(sweep: Sweep, setting: str) -> tuple[pd.DataFrame, str]:
@@ -64,14 +67,15 @@ def _along(sweep: Sweep, setting: str) -> tuple[pd.DataFrame, str]:
     anchor = table.is_best.idxmax()
     for name in others:
         table = table[table[name].isin([table[name][anchor]])]
-    if len(table) < 2:
-        raise InputError(f"a path needs trials that differ in {option(setting)} alone")
     return table[table.fate == ""].sort_values(setting), describe(values_of(sweep, anchor, others))
 
 
-def _scaled_weights(fits: list[Fit]) -> Matrix:
-    """Those that the penalty sees. Whitening mixes them in θ, so they are found from the original ones."""
-    if all(fit.scale != "whiten" for fit in fits):
-        return np.array([np.asarray(fit.theta)[int(fit.intercept) :] for fit in fits])
-    _, scaled = before_and_after(fits[0], None, NO_TARGET).values()
-    return np.array([fit.weights for fit in fits]) * scaled.basis.scaling.spread
+def _weights(fits: list[Fit]) -> tuple[Matrix, str]:
+    """Those that the penalty sees, and their name."""
+    original = np.array([fit.weights for fit in fits])
+    if all(fit.scale not in ("none", "whiten") for fit in fits):
+        return np.array([np.asarray(fit.theta)[int(fit.intercept) :] for fit in fits]), "scaled weight"
+    if fits[0].scale == "none" or fits[0].training is None:
+        return original, "weight"
+    _, scaled = before_and_after(fits[0], None, NO_TARGET).values()  # since whitening mixes them in θ
+    return original * scaled.basis.scaling.spread, "scaled weight"

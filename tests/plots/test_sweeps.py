@@ -1,4 +1,3 @@
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -160,6 +159,18 @@ def test_a_loaded_sweep_draws_the_same_pictures(study, tmp_path):
         assert ax.get_title() == again.get_title()
         for one, other in zip(ax.lines, again.lines, strict=True):
             assert_allclose(one.get_xydata(), other.get_xydata())
+
+
+def test_a_loaded_sweep_needs_none_of_the_users_functions(tmp_path):
+    def slope(weight, X):
+        return weight * X[:, 0]
+
+    for varied in ({"learning_rate": [1e-8, 1e-7]}, {"learning_rate": 1e-7, "seed": [0, 1]}):
+        sweep = jaxreg.sweep(X, y, model=slope, init=0.0, **varied, steps=5, cv=0.2)
+        sweep.save(tmp_path / "study")
+        training, held_out, _ = plots.overview(jaxreg.load_sweep(tmp_path / "study")).axes
+        assert_allclose(training.lines[0].get_ydata(), sweep.history[0])
+        assert held_out.lines[0].get_ydata()[0] > held_out.lines[0].get_ydata()[-1]
 
 
 def test_listed_trials_are_dots_and_pruned_ones_stop_short():
