@@ -32,8 +32,11 @@ def figures():
     fit = jaxreg.fit(HOUSING, "price", features=["size", "age"], learning_rate=0.3, steps=40)
     yield "contours", plots.contours(fit, pair(5))[0].figure
 
-    settings = {"learning_rate": [0.03, 0.3], "batch_size": [16, 128], "seed": [0, 1, 2]}
-    study = jaxreg.sweep(HOUSING, "price", optimizer=["sgd", "adam"], **settings, steps=400, cv=0.2)
+    rates = {"sgd": [0.03, 0.3], "adam": [3, 30]}
+    trials = [{"optimizer": name, "learning_rate": rate} for name in rates for rate in rates[name]]
+    study = jaxreg.sweep(
+        HOUSING, "price", trials=trials, batch_size=[16, 128], seed=[0, 1, 2], steps=400, cv=0.2
+    )
     yield "study", plots.curve_panels(study)
 
     yield "path", plots.overview(jaxreg.sweep(HOUSING, "price", degree=2, l1="path", cv=5))
@@ -43,7 +46,7 @@ def main(folder=ROOT / "docs" / "images"):
     for name, figure in figures():
         path = folder / f"{name}.png"
         figure.savefig(path, dpi=80)
-        Image.open(path).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(path, optimize=True)
+        Image.open(path).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
 
 
 if __name__ == "__main__":

@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jaxreg
+from jaxreg.cli import studies
 from jaxreg.errors import InputError, listing
 
 if TYPE_CHECKING:
     from jaxreg.results import Fit, Sweep
+    from jaxreg.run.grid import Grid
 
 _FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 # As in CSV, quotes protect a comma or a colon in a name.
@@ -88,13 +90,13 @@ def _keywords(name: str, text: str) -> dict[str, Any]:
     return dict(zip(keywords, words, strict=False))
 
 
-def refuse_misfits(pictures: Sequence[Picture], command: str, options: Mapping[str, Any]) -> None:
+def refuse_misfits(pictures: Sequence[Picture], command: str, options: dict[str, Any]) -> None:
     """Before the work: refuse a picture that no result of this command could have."""
-    from jaxreg.run.grid import RUNG, make_grid
+    from jaxreg.run.grid import RUNG
 
     if all(picture.name == "overview" for picture in pictures):
         return
-    grid = make_grid({name: value for name, value in options.items() if name != "cv"}, command)
+    grid = studies.planned_grid(options, command)
     varied = ["learning_rate" if name == RUNG else name for name in grid.axes]
     lacks = _lacks(grid, varied, command, has_cv="cv" in options)
     for name, keywords, _ in pictures:
@@ -107,7 +109,7 @@ def refuse_misfits(pictures: Sequence[Picture], command: str, options: Mapping[s
             raise InputError(f"--plot {name} {reasons[0]}")
 
 
-def _lacks(grid: Any, varied: list[str], command: str, has_cv: bool) -> dict[str, str]:
+def _lacks(grid: Grid, varied: list[str], command: str, has_cv: bool) -> dict[str, str]:
     """For each need, why this command cannot meet it; or nothing."""
     from jaxreg.results.ranking import why_costs_differ
 
@@ -147,14 +149,7 @@ def draw_saved(pictures: Sequence[Picture], paths: Sequence[str], data: str | No
     check_paths(pictures, [], inputs)
     stems = [Path(path).stem for path in paths]
     names = stems if len(set(stems)) == len(stems) else paths
-    draw_all(pictures, dict(zip(names, map(_load, paths), strict=True)), inputs, data)
-
-
-def _load(path: str) -> Fit | Sweep:
-    """A saved sweep is a zip file, and a model is JSON."""
-    from zipfile import is_zipfile
-
-    return jaxreg.load_sweep(path) if is_zipfile(Path(path).expanduser()) else jaxreg.load(path)
+    draw_all(pictures, dict(zip(names, map(studies.load_either, paths), strict=True)), inputs, data)
 
 
 def draw_all(

@@ -30,7 +30,7 @@ STAR: dict[str, Any] = {
     "zorder": 5,
 }
 # The characters that fit across a panel, in a title and in a legend.
-_TITLE_WIDTH, _LEGEND_WIDTH = 52, 64
+_TITLE_WIDTH, _LEGEND_WIDTH = 52, 68
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -92,9 +92,14 @@ def _below(ax: Axes, labels: list[str]) -> dict[str, Any]:
         "loc": "upper center",
         "bbox_to_anchor": (0.5, 0),
         "bbox_transform": ax.transAxes + drop,
-        "ncols": max(_LEGEND_WIDTH // (max(map(len, labels)) + 5), 1),
+        "ncols": max(count for count in range(1, 5) if count == 1 or _width(labels, count) <= _LEGEND_WIDTH),
         "columnspacing": 1,
     }
+
+
+def _width(labels: list[str], columns: int) -> int:
+    """Of a legend, in characters. A handle takes about six."""
+    return sum(6 + int(column.max(initial=0)) for column in np.array_split(np.char.str_len(labels), columns))
 
 
 def name_ticks(axis: Axis, values: Sequence[object], most: int = 8) -> None:

@@ -53,7 +53,7 @@ def test_saved_models_share_a_scatter(tmp_path):
 
 
 def test_a_saved_sweep_is_drawn(tmp_path):
-    jaxreg.sweep(HOUSING, l1="path", cv=3).save("path.npz")
+    jaxreg.sweep(HOUSING, l1=[0, 1, 10], cv=3).save("path.npz")
     run("plot path.npz --plot weight_path:a.svg --plot fitted_curve:b.png --data", HOUSING)
     assert ">frontage<" in (tmp_path / "a.svg").read_text("utf-8") and (tmp_path / "b.png").exists()
 

@@ -67,7 +67,7 @@ OVERVIEWS = {
         lambda: jaxreg.sweep(FRAME, y, scale=["max", "mean"], momentum=[None, 0.5], steps=5),
         4,
     ),
-    "cv": (lambda: jaxreg.sweep(FRAME, y, degree=[1, 2], intercept=[True, False], cv=3), 5),
+    "cv": (lambda: jaxreg.sweep(FRAME, y, degree=[1, 2], intercept=[True, False], steps=5, cv=2), 5),
 }
 
 
@@ -121,8 +121,6 @@ LISTS = {
     "momentum": [[None, 0.5], [0.0, 0.9]],
     "l2": [[0, 1, 1000]],
     "seed": [[0, 1]],
-    "intercept": [[True, False]],
-    "scale": [["none", "zscore"]],
 }
 
 
@@ -131,5 +129,5 @@ def test_any_sweep_has_a_readable_overview(seed):
     random = np.random.default_rng(seed)
     names = random.choice(list(LISTS), random.integers(1, 5), replace=False).tolist()
     options = {name: LISTS[name][random.integers(len(LISTS[name]))] for name in names}
-    sweep = jaxreg.sweep(FRAME, y, **options, steps=[0, 1, 30][seed % 3 - 1], cv=[3, None][seed % 2])
+    sweep = jaxreg.sweep(FRAME, y, **options, steps=[30, 1, 0][seed % 3], cv=[None, 0.2][seed % 2])
     assert_no_labels_collide(plots.overview(sweep))

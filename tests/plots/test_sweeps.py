@@ -136,7 +136,7 @@ def test_only_noisy_curves_are_smoothed_and_the_label_says_so():
 @pytest.fixture(scope="module")
 def study():
     settings = {"learning_rate": [0.01, 0.1, 0.3], "momentum": [0.0, 0.5], "l2": [0, 300], "seed": [0, 1]}
-    return jaxreg.sweep(FRAME, y, optimizer=["sgd", "adam"], **settings, steps=60, cv=3)
+    return jaxreg.sweep(FRAME, y, optimizer=["sgd", "adam"], **settings, steps=60, cv=0.2)
 
 
 def test_each_optimizer_has_a_panel_whose_legend_names_only_what_differs(study):
