@@ -1,5 +1,6 @@
 """Write the figures of docs/plots.md in docs/images, from the synthetic housing table."""
 
+import warnings
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -34,9 +35,10 @@ def figures():
 
     rates = {"sgd": [0.03, 0.3], "adam": [3, 30]}
     trials = [{"optimizer": name, "learning_rate": rate} for name in rates for rate in rates[name]]
-    study = jaxreg.sweep(
-        HOUSING, "price", trials=trials, batch_size=[16, 128], seed=[0, 1, 2], steps=400, cv=0.2
-    )
+    with warnings.catch_warnings(action="ignore", category=jaxreg.FitWarning):  # Minibatches never settle.
+        study = jaxreg.sweep(
+            HOUSING, "price", trials=trials, batch_size=[16, 128], seed=[0, 1, 2], steps=400, cv=0.2
+        )
     yield "study", plots.curve_panels(study)
 
     yield "path", plots.overview(jaxreg.sweep(HOUSING, "price", degree=2, l1="path", cv=5))
