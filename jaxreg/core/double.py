@@ -76,7 +76,7 @@ class SlicedMatrix(NamedTuple):
         matrix = matrix.ravel().reshape(matrix.shape)  # Laid out by rows, it is cut twice as fast.
         reach = xp.maximum(matrix.max(axis=1) - origin, origin - matrix.min(axis=1))
         # No two floats near the origin differ by less than its last bit.
-        unit = _unit(xp.maximum(reach, abs(origin) * 2.0**-53)[:, None], bits)
+        unit = _unit(xp.maximum(reach, xp.abs(origin) * 2.0**-53)[:, None], bits)
         (a, b, c), shifts = (_slices(each, None, unit[:, None], bits) for each in (matrix, origin[:, None]))
         a -= shifts[0]
         b -= shifts[1]
@@ -107,7 +107,7 @@ def _exact_bits(matrix: Array) -> int:
 def _unit(values: Array, bits: int) -> Array:
     """A power of two for each row, of which no value in it holds more than 2^bits."""
     xp = values.__array_namespace__()
-    return xp.ldexp(1.0, xp.frexp(abs(values).max(axis=-1, initial=_LEAST_SIZE))[1] - bits)
+    return xp.ldexp(1.0, xp.frexp(xp.abs(values).max(axis=-1, initial=_LEAST_SIZE))[1] - bits)
 
 
 def _slices(high: Array, low: Array | None, unit: Array, bits: int) -> list[Array]:
