@@ -1,42 +1,35 @@
 """Results as text and as JSON."""
 
 import json
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
+from jaxreg.errors import listing
 from jaxreg.results import Fit, Sweep
+from jaxreg.results.display import Table, page_of, text_table
 from jaxreg.results.document import plain
-
-_DIGITS = {
-    "coef": 10,
-    "cost": 8,
-    "autodiff": 12,
-    "on_rows": 12,
-    "closed_form": 12,
-    "t": 4,
-    "p": 3,
-    "gap": 3,
-    "relative_error": 2,
-}
+from jaxreg.results.hypotheses import JointTest
+from jaxreg.results.replicates import summarise
 
 
 def as_json(content: object) -> str:
     return json.dumps(plain(content, lambda _: None))
 
 
-def result(found: Fit | Sweep, wants_json: bool) -> str:
+def result(
+    found: Fit | Sweep, wants_json: bool, given: Container[str] = (), tests: Sequence[JointTest] = ()
+) -> str:
+    """`given` has the options that were set. Whoever sets the pace of a descent is shown θ."""
     if isinstance(found, Fit):
-        return as_json(_fit_fields(found)) if wants_json else _fit_text(found)
+        if wants_json:
+            return as_json(
+                _fit_fields(found) | ({"tests": [test._asdict() for test in tests]} if tests else {})
+            )
+        page = page_of(found, theta="learning_rate" in given or "steps" in given)
+        return "\n".join([page.text(), *map(_test_text, tests)])
     if not wants_json:
         return _sweep_text(found)
-    trials = [dict(zip(found.columns, row, strict=True)) for row in zip(*found.columns.values(), strict=True)]
-    best = None if found.best_index is None else _fit_fields(found.best)
-    return as_json(
-        {"trials": trials, "best": best, "best_index": found.best_index, "why_no_best": found.why_no_best}
-    )
+    return as_json(_sweep_fields(found))
 
 
 def check_text(check: Mapping[str, Any]) -> str:
@@ -45,10 +38,10 @@ def check_text(check: Mapping[str, Any]) -> str:
     return "\n".join(
         [
             f"jax.grad against the closed-form partial derivatives (scale: {check['scale']})",
-            _table({name: [row[name] for row in rows] for name in rows[0]}),
+            text_table({name: [row[name] for row in rows] for name in rows[0]}),
             f"Finite differences: {differences}.\n",
             f"The compiled loop against the textbook's iterates, at α = {check['learning_rate']:.4g}",
-            _table({name: [row[name] for row in check["iterates"]] for name in check["iterates"][0]}),
+            text_table({name: [row[name] for row in check["iterates"]] for name in check["iterates"][0]}),
             "\nAll agree." if check["ok"] else "\nThe check FAILED.",
         ]
     )
@@ -64,35 +57,37 @@ def _fit_fields(fit: Fit) -> dict[str, Any]:
     return fields
 
 
-def _fit_text(fit: Fit) -> str:
-    dropped = f" ({fit.rows_dropped:,} left out)" if fit.rows_dropped else ""
-    lines = [f"Target {_cell(fit.target)}, {fit.rows:,} rows{dropped}"]
-    if fit.status in ("diverged", "pruned"):
-        return "\n".join([*lines, fit.explain()])
-    names, columns = fit.coefficient_table()
-    is_exact = fit.loss == "squared" and not fit.steps and math.isnan(fit.learning_rate)
-    lines += [
-        "",
-        _table({"term": names, **(columns if fit.stderr is not None else {"coef": columns["coef"]})}),
-        "",
-    ]
-    deviation = "" if math.isnan(fit.residual_sd) else f", residual deviation {fit.residual_sd:.6g}"
-    measure = "R²" if fit.loss in ("squared", "function") else "share of deviance explained"
-    r2 = "" if math.isnan(fit.r2) else f", {measure} {fit.r2:{'.10f' if fit.r2 > -1e6 else '.3g'}}"
-    lines.append(f"Cost {fit.cost:.8g}{r2}{deviation}")
-    lines.append(
-        f"Rank {fit.rank} of {len(names)}, condition number {fit.condition_number:.3g}, scale {fit.scale}"
-    )
-    if is_exact:
-        return "\n".join([*lines, fit.inference_note or "Intervals are at 95%."])
-    if not math.isnan(fit.learning_rate):
-        lines.append(f"Plain descent is stable below 2/L = {fit.max_learning_rate:.4g}.")
-    return "\n".join([*lines, fit.explain()])
+def _sweep_fields(sweep: Sweep) -> dict[str, Any]:
+    fields: dict[str, Any] = {
+        "trials": _records(sweep.columns),
+        "best": None if sweep.best_index is None else _fit_fields(sweep.best),
+        "best_index": sweep.best_index,
+        "why_no_best": sweep.why_no_best,
+    }
+    if over_seeds := _over_seeds(sweep):
+        fields["summary"] = _records(over_seeds)
+    if sweep.cv_history is not None:
+        fields |= {"cv_steps": sweep.cv_steps, "cv_history": sweep.cv_history}
+    return fields
+
+
+def _records(columns: Table) -> list[dict[str, object]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _over_seeds(sweep: Sweep) -> Table:
+    return summarise(sweep.columns, sweep.varied, sweep.settings) if "seed" in sweep.varied else {}
+
+
+def _test_text(test: JointTest) -> str:
+    return f"Test of {listing(test.terms)} = 0: {test.distribution} = {test.statistic:.6g}, p = {test.p:.3g}"
 
 
 def _sweep_text(sweep: Sweep) -> str:
     marks = ["best" if index == sweep.best_index else "" for index in range(len(sweep))]
-    lines = [_table({**sweep.columns, "": marks}), ""]
+    lines = [text_table({**sweep.columns, "": marks}), ""]
+    if over_seeds := _over_seeds(sweep):
+        lines += ["Over the seeds:", text_table(over_seeds), ""]
     meanings = {
         "max_steps": "ran out of steps",
         "stalled": "no more progress, and no evidence of an optimum",
@@ -105,24 +100,4 @@ def _sweep_text(sweep: Sweep) -> str:
         f"{status}: {meaning}" for status, meaning in meanings.items() if status in sweep.columns["status"]
     ]
     lines += ["gap: the cost above the exact optimum", ""]
-    return "\n".join([*lines, sweep.why_no_best or f"The best trial. {_fit_text(sweep.best)}"])
-
-
-def _table(columns: Mapping[str, Sequence[object] | np.ndarray]) -> str:
-    """Never wrapped or cut to the terminal's width, which would lose digits."""
-    from rich.cells import cell_len
-
-    padded = []
-    for name, values in columns.items():
-        cells = [name, *(_cell(value, _DIGITS.get(name, 6)) for value in values)]
-        width, is_text = max(map(cell_len, cells)), isinstance(values[0], str)
-        gaps = [" " * (width - cell_len(cell)) for cell in cells]
-        padded.append([cell + gap if is_text else gap + cell for cell, gap in zip(cells, gaps, strict=True)])
-    return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
-
-
-def _cell(value: object, digits: int = 6) -> str:
-    if isinstance(value, float):
-        return "-" if math.isnan(value) else f"{value:.{digits}g}"
-    # A control character in a column's name must not reach the terminal.
-    return str(value) if str(value).isprintable() else repr(str(value))
+    return "\n".join([*lines, sweep.why_no_best or f"The best trial. {page_of(sweep.best).text()}"])

@@ -4,26 +4,45 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from jaxreg.data.arrays import ArrayTable, is_pandas, is_table
-from jaxreg.data.sides import NO_TARGET, Side, check_indexes, check_weights, find_side, origin_of, part_of
+from jaxreg.data.categories import level_codes, with_categories
+from jaxreg.data.labels import exact
+from jaxreg.data.sides import (
+    IF_PRESENT,
+    NO_TARGET,
+    Derived,
+    Side,
+    check_indexes,
+    check_weights,
+    columns_of,
+    find_cluster,
+    find_side,
+    find_target,
+    length_of,
+    origin_of,
+    part_of,
+)
 from jaxreg.data.tables import Column, ReadOptions, Table, open_table
-from jaxreg.data.terms import Factor, Term, distinct, parse_term
+from jaxreg.data.terms import EXAMPLES, Factor, Term, distinct, parse_term
 from jaxreg.errors import InputError, listing, option, warn
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Float
 
-__all__ = ["NO_TARGET", "Batch", "Dataset", "Schema", "open_dataset", "reopen_dataset"]
+__all__ = ["IF_PRESENT", "NO_TARGET", "Batch", "Dataset", "Schema", "open_dataset", "reopen_dataset"]
 
 
 class Batch(NamedTuple):
     X: Float[Array, "rows columns"]
-    y: Float[Array, " rows"] | None
+    y: Float[Array, " rows"] | None  # missing too where the cluster is, so that every pass leaves the row out
     weight: Float[Array, " rows"] | None  # None when all rows count alike
     start: int  # the position of its first row in the whole input
+    cluster: Float[Array, " rows"] | None = None  # each row's label
 
 
 @dataclass(frozen=True)
@@ -31,20 +50,29 @@ class Schema:
     """What a model reads: all it takes to find the same columns in another table."""
 
     columns: tuple[Column, ...]
-    target: str
+    target: str  # a column's name, or a term
     weight: str | None
     layout: tuple[str, ...]  # every column of the table, in order
     named: bool
     na_values: tuple[str, ...]  # kept so that `predict` does not take a mark such as -200 for a value
+    cluster: str | None = None
+    set_aside: tuple[str, ...] = ()  # the columns that only the target or the clusters read
+    categories: dict[str, str] = field(default_factory=dict, hash=False)  # "category(a)" -> "a"
 
     @property
     def inputs(self) -> list[str]:
         """The names of all that a row may lack."""
-        return [
-            *(column.name for column in self.columns),
-            self.target,
-            self.weight or option("sample_weight"),
-        ]
+        sides = [self.target, self.weight or option("sample_weight"), self.cluster or option("cluster")]
+        return [*(self.source_of(column).name for column in self.columns), *sides]
+
+    @property
+    def sources(self) -> tuple[Column, ...]:
+        """The table's own column behind each of `columns`."""
+        return tuple(map(self.source_of, self.columns)) if self.categories else self.columns
+
+    def source_of(self, column: Column) -> Column:
+        name = self.categories.get(column.name)
+        return column if name is None else Column(name, unit=column.unit)
 
 
 @dataclass(frozen=True)
@@ -55,34 +83,49 @@ class Dataset:
     left_out: dict[str, str]  # column -> why
     y: Side
     weight: Side
+    cluster: Side = None
     held: Batch | None = None  # all the rows, once they are in memory
 
     def batches(self, progress: Callable[[float], None] | None = None) -> Iterator[Batch]:
         if self.held is not None:
             yield self.held
             return
-        sides = {"y": self.y, "sample_weight": self.weight}
-        groups = [
-            self.schema.columns,
-            *([side] if isinstance(side, Column) else [] for side in sides.values()),
-        ]
-        lengths = {name: len(side) for name, side in sides.items() if not isinstance(side, Column | None)}
+        sides = {"y": self.y, "sample_weight": self.weight, "cluster": self.cluster}
+        groups = [self.schema.sources, *map(columns_of, sides.values())]
+        lengths = {name: length for name, side in sides.items() if (length := length_of(side)) is not None}
         is_fitted_to = bool(self.terms)  # else it is new data, for a fitted model
         # A row of empty cells keeps its place wherever rows are paired with something outside the table.
         keep_empty = bool(lengths) or not is_fitted_to
         start = 0
-        for X, y, weight in self.table.read(groups, progress, keep_empty=keep_empty):
+        for X, *cells in self.table.read(groups, progress, keep_empty=keep_empty):
             rows = slice(start, start + len(X))
             if len(X) and all(rows.stop <= length for length in lengths.values()):
-                batch = Batch(X, part_of(self.y, y, rows), part_of(self.weight, weight, rows), start)
-                check_weights(batch.weight, start)
-                yield batch
+                yield self._batch(X, cells, rows)
             start = rows.stop
         for name, length in lengths.items():
             if length != start:
                 raise InputError(f"X has {start:,} rows but {name} has {length:,}; they must be equal")
         if start and (is_fitted_to or self.y is not None):
             self.table.refuse_footers()
+
+    def _batch(self, X: Array, cells: Sequence[Array], rows: slice) -> Batch:
+        sides = zip((self.y, self.weight, self.cluster), cells, strict=True)
+        y, weight, cluster = (part_of(side, from_table, rows) for side, from_table in sides)
+        check_weights(weight, rows.start)
+        if isinstance(self.cluster, Column) and cluster is not None:
+            cluster = exact(np.asarray(cluster))
+        if cluster is not None and y is not None and (is_unlabelled := np.isnan(cluster)).any():
+            y = np.where(is_unlabelled, np.nan, y)
+        return Batch(
+            self._coded(X, rows.start) if self.schema.categories else X, y, weight, rows.start, cluster
+        )
+
+    def _coded(self, X: Array, start: int) -> Array:
+        coded = np.array(X, float)
+        for place, column in enumerate(self.schema.columns):
+            if column.name in self.schema.categories:
+                coded[:, place] = level_codes(column, coded[:, place], start)
+        return coded
 
 
 def open_dataset(
@@ -91,55 +134,95 @@ def open_dataset(
     *,
     features: Sequence[str] | None = None,
     sample_weight: object = None,
+    cluster: object = None,
     read: ReadOptions,
     share: tuple[int, int] = (0, 1),
 ) -> Dataset:
-    """The data for a fit. `y` and `sample_weight` are arrays or names; no `y` means the last column."""
-    check_indexes(X, y, sample_weight)
+    """The data for a fit. `y`, weights and clusters are arrays or names; no `y` is the last column."""
+    check_indexes(X, y, sample_weight, cluster)
     table = _open(X, read, share)
     if isinstance(table, ArrayTable) and read != ReadOptions():
         files = f"{option('sep')}, {option('na_values')} and the like are for files"
         raise InputError(f"X is an array; {files}. Mark missing values as NaN")
-    weight = find_side(table, sample_weight, "sample_weight")
-    reserved = [weight.name] if isinstance(weight, Column) else []
-    target = find_side(table, table.last_column(reserved) if y is None else y, "y")
+    weight, labels = find_side(table, sample_weight, "sample_weight"), find_cluster(table, cluster)
+    target = find_target(table, table.last_column(_names(weight, labels)) if y is None else y, table.find)
     # Were the column that y was taken from left in, the target would be a feature of itself.
     origin, is_copy = origin_of(y, target, table)
     target = origin if is_copy else target
-    reserved += [target.name] if isinstance(target, Column) else []
 
+    categories: dict[str, str] = {}
     if features is None:
-        columns, left_out = _default_columns(table, reserved, origin)
-        terms: tuple[Term, ...] = tuple((Factor(column.name),) for column in columns)
+        columns, left_out = _default_columns(table, _names(target, weight, labels), origin)
+        terms: tuple[Term, ...] = tuple([(Factor(column.name),) for column in columns])
     else:
         terms = _parse(features, table, target)
         names = list(dict.fromkeys(factor.column for term in terms for factor in term))
         columns, left_out = table.choose(names, asked=True)
+        terms, columns, categories = with_categories(table, terms, columns)
+        if len(distinct(terms)) < len(terms):
+            raise InputError(f"{option('features')} names a term twice: {listing(list(features))}")
     if not terms:
         reasons = "".join(f"; {name!r}: {why}" for name, why in left_out.items())
         raise InputError(f"X has no column to use as a feature{reasons}")
-    _tell_units([side for side in (*columns, target, weight) if isinstance(side, Column)])
+    _tell_units([*columns, *columns_of(target), *columns_of(weight)])
 
-    target_name = target.name if isinstance(target, Column) else "y"
-    while not isinstance(target, Column) and target_name in table.names:
-        target_name += "_"
-    weight_name = weight.name if isinstance(weight, Column) else None
-    schema = Schema(columns, target_name, weight_name, table.names, table.named, read.na_values)
-    return Dataset(table, schema, terms, left_out, target, weight)
+    used = {categories.get(column.name, column.name) for column in columns}
+    schema = Schema(
+        columns,
+        _target_name(target, table),
+        weight.name if isinstance(weight, Column) else None,
+        table.names,
+        table.named,
+        read.na_values,
+        labels.name if isinstance(labels, Column) else None,
+        tuple(name for name in _names(target, labels) if name not in used),
+        categories,
+    )
+    return Dataset(table, schema, terms, left_out, target, weight, _held_apart(table, labels))
 
 
-def reopen_dataset(schema: Schema, X: Any, y: object, read: ReadOptions) -> Dataset:
+def reopen_dataset(schema: Schema, X: Any, y: object, read: ReadOptions, weight: object = None) -> Dataset:
     """New data for a fitted model: matched by name where both sides have names, else by position."""
-    check_indexes(X, y)
-    used = [column.name for column in schema.columns]
+    check_indexes(X, y, weight)
+    used = list(dict.fromkeys(column.name for column in schema.sources))
     read = replace(read, na_values=(*schema.na_values, *read.na_values))
     if is_pandas(X, "Series") and schema.named and X.index.isin(used).any():
         X = X.to_frame().T  # one row of a DataFrame
     table = _open(X, read, width=len(used) if len(used) > 1 else None)
-    found = _match(schema, table, is_frame=is_pandas(X, "DataFrame"))
-    columns = tuple(_as_in(table, column, found[column.name]) for column in schema.columns)
-    target = find_side(table, found.get(schema.target, schema.target) if y is None else y, "y")
-    return Dataset(table, replace(schema, columns=columns), (), {}, target, None)
+    found = _match(schema, used, table, is_frame=is_pandas(X, "DataFrame"))
+
+    if y is IF_PRESENT:
+        y = None if parse_term(schema.target, found.get) else NO_TARGET
+    if weight is IF_PRESENT:
+        weight = found.get(schema.weight or "")
+    if y is None:
+        target = find_target(table, schema.target, lambda name: found.get(name) or table.find(name))
+    else:
+        target = find_target(table, y, table.find)
+    return Dataset(
+        table, _renamed(schema, table, found), (), {}, target, find_side(table, weight, "sample_weight")
+    )
+
+
+def _names(*sides: Side) -> list[str]:
+    return [column.name for side in sides for column in columns_of(side)]
+
+
+def _target_name(target: Side, table: Table | ArrayTable) -> str:
+    if isinstance(target, Column | Derived):
+        return target.name
+    name = "y"
+    while name in table.names:
+        name += "_"
+    return name
+
+
+def _held_apart(table: Table | ArrayTable, labels: Side) -> Side:
+    """Labels of a table in memory are read once. Its numbers can then be passed over where they lie."""
+    if table.paths or not isinstance(labels, Column):
+        return labels
+    batches = [np.asarray(cells[:, 0], float) for (cells,) in table.read([[labels]], keep_empty=True)]
+    return exact(np.concatenate([np.empty(0), *batches]))
 
 
 def _open(
@@ -152,13 +235,13 @@ def _open(
     return ArrayTable(X, width)
 
 
-def _match(schema: Schema, table: Table | ArrayTable, *, is_frame: bool) -> dict[str, str]:
+def _match(schema: Schema, used: list[str], table: Table | ArrayTable, *, is_frame: bool) -> dict[str, str]:
     """The new table's name for each of the model's columns."""
-    used = [column.name for column in schema.columns]
-    found = {name: match for name in (*used, schema.target) if (match := table.find(name))}
+    sides = [schema.target, *filter(None, [schema.weight]), *schema.set_aside]
+    found = {name: match for name in (*used, *sides) if (match := table.find(name))}
     has_all = all(name in found for name in used)
     if not ((schema.named or has_all) if table.named else schema.named and has_all and is_frame):
-        inputs = [name for name in schema.layout if name not in (schema.target, schema.weight)]
+        inputs = [name for name in schema.layout if name not in sides]
         orders = [order for order in (inputs, schema.layout, used) if len(order) == len(table.names)]
         if not orders:
             raise InputError(
@@ -168,6 +251,18 @@ def _match(schema: Schema, table: Table | ArrayTable, *, is_frame: bool) -> dict
     if missing := [name for name in used if name not in found]:
         raise InputError(f"X has no column {listing(missing)}. Its columns are {listing(table.names)}")
     return found
+
+
+def _renamed(schema: Schema, table: Table | ArrayTable, found: dict[str, str]) -> Schema:
+    """For reading the new table."""
+    sources = [_as_in(table, source, found[source.name]) for source in schema.sources]
+    columns = tuple(
+        replace(column, unit=source.unit) if column.name in schema.categories else source
+        for column, source in zip(schema.columns, sources, strict=True)
+    )
+    return replace(
+        schema, columns=columns, categories={name: found[own] for name, own in schema.categories.items()}
+    )
 
 
 def _as_in(table: Table | ArrayTable, column: Column, name: str) -> Column:
@@ -194,16 +289,14 @@ def _parse(features: Sequence[str], table: Table | ArrayTable, target: Side) -> 
     for text in features:
         if (term := parse_term(text, table.find)) is None:
             raise InputError(
-                f"{option('features')}: {text!r} is neither a column nor a term such as a^2, sqrt(a), log(a) "
-                f"or a*b. The columns are {listing(table.names)}"
-            )
-        if isinstance(target, Column) and any(factor.column == target.name for factor in term):
-            raise InputError(
-                f"{option('features')} uses {target.name!r}, which is the target. Choose another target"
+                f"{option('features')}: {text!r} is neither a column nor a term such as {EXAMPLES}. "
+                f"The columns are {listing(table.names)}"
             )
         terms.append(term)
-    if len(distinct(terms)) < len(terms):
-        raise InputError(f"{option('features')} names a term twice: {listing(list(features))}")
+    # Part of the target may be a feature, as size may be for price/size. The whole may not.
+    if (own := _names(target)) and set(own) <= {factor.column for term in terms for factor in term}:
+        role = "is the target" if isinstance(target, Column) else "the target is made of"
+        raise InputError(f"{option('features')} uses {listing(own)}, which {role}. Choose another target")
     return tuple(terms)
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain, product
@@ -20,7 +20,7 @@ import numpy as np
 from jaxreg.core.basis import Centring
 from jaxreg.core.double import Double
 from jaxreg.data.dataset import Schema
-from jaxreg.data.terms import Factor, Term, term_name
+from jaxreg.data.terms import Factor, Term, parse_term, term_name
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -46,7 +46,30 @@ class Features:
         columns = {column.name: column for column in self.schema.columns}
         if self.is_linear and self.is_plain:
             return list(columns)
+        columns |= {name: replace(columns[name], name=own) for name, own in self.schema.categories.items()}
         return [term_name(term, columns) for term in self.terms]
+
+    def spanning(self, text: str) -> list[int]:
+        """The terms that `text` stands for: with a text column in it, one for each level."""
+        own = {column.name: self.schema.source_of(column).name for column in self.schema.columns}
+        known = {name.casefold(): name for name in own.values()} | {name: name for name in own.values()}
+
+        def without_levels(term: Term) -> list[Factor]:
+            return sorted(
+                Factor(own.get(factor.column, factor.column))
+                if factor.function in ("level", "category")
+                else factor
+                for factor in term
+            )
+
+        asked = parse_term(text, lambda name: known.get(name, known.get(name.casefold()))) or ()
+        found = [at for at, term in enumerate(self.terms) if without_levels(term) == without_levels(asked)]
+        # With both a and category(a) in the model, the spelling says which is meant.
+        is_category = any(factor.function == "category" for factor in asked)
+        has_levels = {
+            at: any(each.column in self.schema.categories for each in self.terms[at]) for at in found
+        }
+        return [at for at in found if has_levels[at] == is_category] or found
 
     @cached_property
     def factors(self) -> list[Factor]:
@@ -70,7 +93,7 @@ class Features:
     @cached_property
     def is_plain(self) -> bool:
         """Whether the factors are just the columns."""
-        return self.factors == [(column.name, "", 0) for column in self.schema.columns]
+        return self.factors == [(column.name, "", 0, False) for column in self.schema.columns]
 
     @cached_property
     def sources(self) -> list[int]:
@@ -85,7 +108,7 @@ class Features:
         if not self.is_plain:
             columns = X.T.astype("float64", copy=False)
             pairs = zip(self.factors, self.sources, strict=True)
-            parts = [_apply(factor, columns[source])[None] for factor, source in pairs]
+            parts = [factor.of(columns[source])[None] for factor, source in pairs]
         parts = [xp.ones((1, len(X))), *parts, xp.zeros((1, len(X))) if y is None else xp.asarray(y)[None]]
         if not isinstance(X, np.ndarray):
             return xp.concatenate(parts, dtype="float64")
@@ -195,11 +218,3 @@ class Design:
                     column,
                     math.prod((value for _, value in choice), start=shift[0] ** 0),
                 )
-
-
-def _apply(factor: Factor, column: Array) -> Array:
-    if factor.function == "level":
-        return (column == factor.argument) + 0 * column  # keeps a missing value missing
-    if factor.function == "power":
-        return column**factor.argument
-    return getattr(column.__array_namespace__(), factor.function)(column) if factor.function else column

@@ -1,10 +1,20 @@
 """Cluster labels as floats: the same in every batch, file and process, with no list of them to share."""
 
+from __future__ import annotations
+
 import hashlib
 import math
 import re
+from typing import TYPE_CHECKING, Any
 
-_NUMERAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
+import numpy as np
+
+from jaxreg.errors import InputError, option
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Vector
+
+_NUMERAL = re.compile(r"-?(0|[1-9]\d{0,14})(\.0+|\.\d*[1-9])?")  # 1.10 may be a version, and not 1.1
 _CODES = (1024 - 64) << 52  # the floats from 2⁶⁴ up
 
 
@@ -18,3 +28,36 @@ def label_of(text: str) -> float:
     digest = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8).digest()
     exponent, fraction = divmod(int.from_bytes(digest) % _CODES, 1 << 52)
     return math.ldexp((1 << 52) + fraction, exponent + 12)
+
+
+def as_labels(values: Any) -> Vector:
+    """From a vector of numbers, text, dates or anything else that can be told apart. NaN where missing."""
+    import pandas as pd
+
+    vector = values if isinstance(values, pd.Series | pd.Index) else _as_vector(values)
+    if isinstance(vector.dtype, np.dtype) and vector.dtype.kind in "biuf":
+        numbers = np.asarray(vector, float)
+        if vector.dtype.kind == "f":
+            return exact(numbers)
+        if max(numbers.max(initial=0), -numbers.min(initial=0)) < 1e15:  # Longer ones go as text.
+            return numbers
+    codes, distinct = pd.factorize(vector)
+    return np.array([*(label_of(str(each)) for each in distinct.tolist()), np.nan])[codes]
+
+
+def exact(labels: Vector) -> Vector:
+    """These, unless they are identifiers of 17 digits, of which floats have made neighbours one."""
+    sizes = np.abs(labels)
+    if ((sizes >= 2.0**53) & (sizes <= 2.0**64)).any():
+        raise InputError(f"{option('cluster')} has numbers too long to be told apart. Store them as text")
+    return labels
+
+
+def _as_vector(values: Any) -> np.ndarray:
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
+    # A list is kept as objects, since NumPy would write a NaN among text as "nan".
+    array = np.asarray(values, object if isinstance(values, list | tuple) else None)
+    if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
+        raise InputError(f"{option('cluster')} has shape {array.shape}; it must hold one label for each row")
+    return array.reshape(-1)

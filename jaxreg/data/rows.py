@@ -46,6 +46,11 @@ class SharedRows(ABC):
     def reduce_own(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T | None:
         """Over this process's blocks, if it has any."""
 
+    @property
+    @abstractmethod
+    def stream(self) -> StreamedRows:
+        """The same rows as batches of the data, for what a block does not hold."""
+
     def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
         with one_blas_thread():
             totals = self.runtime.hosts.gather(lambda: self.reduce_own(function, operator.add))
@@ -82,6 +87,12 @@ class SharedRows(ABC):
 @dataclass(frozen=True)
 class HeldRows(SharedRows):
     blocks: list[Block]
+    source: StreamedRows | None = None
+
+    @property
+    def stream(self) -> StreamedRows:
+        assert self.source is not None
+        return self.source
 
     def reduce_own(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T | None:
         return reduce_in_parallel(function, self.blocks, combine) if self.blocks else None
@@ -92,6 +103,10 @@ class StreamedRows(SharedRows):
     dataset: Dataset
     select: Callable[[Batch], Indices | None]
     convert: Callable[[Batch, range | Indices], Block]
+
+    @property
+    def stream(self) -> StreamedRows:
+        return self
 
     def reduce_own(self, function: Callable[[Block], T], combine: Callable[[T, T], T]) -> T | None:
         def either(left: T | None, right: T | None) -> T | None:
@@ -143,7 +158,7 @@ def rows_of(
     streamed = StreamedRows(runtime, *sizes, dataset, partial(survey.folds.rows_of, parts), convert)
     if count * (len(features.terms) + 2) > _KEPT_CELLS:
         return streamed
-    return HeldRows(runtime, *sizes, streamed.collect(lambda block: block))
+    return HeldRows(runtime, *sizes, streamed.collect(lambda block: block), streamed)
 
 
 def held(

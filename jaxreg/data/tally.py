@@ -20,7 +20,7 @@ class Tally:
     def __init__(self, columns: int) -> None:
         self.is_clean, self.dropped = True, 0
         self.listed: list[int] = []
-        self.by_column = np.zeros(columns + 2, int)
+        self.by_column = np.zeros(columns + 3, int)  # then y, the weight and the cluster
         self._room = max(min(_SAMPLE_ROWS, _SAMPLE_CELLS // columns), 20)
         self._stride = 1
         self._sample = np.empty((0, columns + 2))  # position, y and X
@@ -44,6 +44,9 @@ class Tally:
     def _count_missing(self, batch: Batch) -> None:
         missing = missing_cells(batch)
         rows = np.flatnonzero(missing.any(axis=1))
-        self.by_column += np.asarray(missing[rows].sum(axis=0))
+        is_unlabelled = np.zeros(len(rows), bool) if batch.cluster is None else np.isnan(batch.cluster[rows])
+        lacking = np.column_stack([missing[rows], is_unlabelled])
+        lacking[is_unlabelled, -3] = False  # y only stands in for the label
+        self.by_column += lacking.sum(axis=0)
         self.dropped += len(rows)
         self.listed += (batch.start + rows[: _LISTED_ROWS - len(self.listed)]).tolist()

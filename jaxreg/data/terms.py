@@ -1,21 +1,26 @@
 """Feature terms such as `size^2` and `sqrt(age)*depth`. They are parsed as data, never evaluated."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain, combinations, combinations_with_replacement, product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from jaxreg.data.tables import Column
 from jaxreg.errors import InputError, option
 
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array
+
 MAX_TERMS = 10_000
 MAX_POWER = 100
-FUNCTIONS = ("", "sqrt", "log", "power", "level")
+EXAMPLES = "a^2, sqrt(a), log(a), log1p(a), a*b, a/b or category(a)"
 
-_CALL = re.compile(r"(sqrt|log)\s*\((.+)\)", re.DOTALL)
+_CALL = re.compile(r"(sqrt|log|log1p|category)\s*\((.+)\)", re.DOTALL)
 _POWER = re.compile(r"(.+?)\s*(?:\^|\*\*)\s*\(?(-?(?:\d+\.?\d*|\.\d+))\)?", re.DOTALL)
 
 
@@ -25,6 +30,16 @@ class Factor(NamedTuple):
     column: str
     function: str = ""
     argument: float = 0
+    divides: bool = False  # Its value is then the reciprocal of the function's.
+
+    def of(self, column: Array) -> Array:
+        if self.divides:
+            return 1 / self._replace(divides=False).of(column)
+        if self.function == "level":
+            return (column == self.argument) + 0 * column  # keeps a missing value missing
+        if self.function == "power":
+            return column**self.argument
+        return getattr(column.__array_namespace__(), self.function)(column) if self.function else column
 
 
 # A product of factors. A whole power repeats its factor.
@@ -49,24 +64,26 @@ def parse_term(text: str, find: Callable[[str], str | None]) -> Term | None:
             return None
         exponent = float(match[2])
         if not 0 < abs(exponent) <= MAX_POWER:
-            raise InputError(
-                f"{option('features')}: the power in {text!r} must not be 0, or beyond ±{MAX_POWER}"
-            )
+            raise InputError(f"the power in {text!r} must not be 0, or beyond ±{MAX_POWER}")
         if exponent > 0 and exponent.is_integer():
             return (factor,) * int(exponent)
         return None if factor.function else (Factor(factor.column, "power", exponent),)
 
     @cache
-    def product_of(text: str) -> Term | None:
-        if whole := power(text.strip()):
-            return whole
-        # A name may hold a star itself, so try each one as the sign.
-        for star in re.finditer(r"\*", text):
-            if (head := power(text[: star.start()].strip())) and (tail := product_of(text[star.end() :])):
-                return head + tail
+    def product_of(text: str, divides: bool) -> Term | None:
+        """`divides` is for its first power: a/b*c is a times c over b."""
+        # A name may hold a sign itself, so try the whole, and then each sign in turn as the first.
+        for end in (len(text), *(sign.start() for sign in re.finditer("[*/]", text))):
+            if head := power(text[:end].strip()):
+                tail = product_of(text[end + 1 :], text[end] == "/") if end < len(text) else ()
+                if tail is not None:
+                    return (*(factor._replace(divides=divides) for factor in head), *tail)
         return None
 
-    return product_of(text) if text.count("*") <= MAX_POWER else None
+    if text.count("*") + text.count("/") > MAX_POWER:
+        return None
+    one, slash, divisor = text.partition("/")
+    return product_of(text, False) or (product_of(divisor, True) if slash and one.strip() == "1" else None)
 
 
 def expand_terms(
@@ -108,9 +125,10 @@ def _most_columns(term: Term, levels: Mapping[str, int]) -> int:
 def _one_hot(term: Term, levels: Mapping[str, int], spanned: set[Term]) -> Iterator[Term]:
     """The columns that a term with text factors adds to the parts in `spanned`, which it updates."""
     texts = _text_factors(term, levels)
-    for column, function, _ in texts:
-        if function:
-            raise InputError(f"{option('features')}: {column!r} holds text, so it has no {function}")
+    for column, function, _, divides in texts:
+        if function or divides:
+            lacks = function or "reciprocal"
+            raise InputError(f"{option('features')}: {column!r} holds text, so it has no {lacks}")
     # The square of a level's indicator is the indicator.
     factors = [factor for at, factor in enumerate(term) if factor not in texts or factor not in term[:at]]
     for part in _new_parts([factor for factor in term if factor not in texts], texts, spanned):
@@ -149,17 +167,21 @@ def distinct(terms: Iterable[Term]) -> tuple[Term, ...]:
 
 
 def factor_name(factor: Factor, column: Column) -> str:
+    if factor.divides:
+        return f"1/{factor_name(factor._replace(divides=False), column)}"
     if factor.function == "level":
-        return f"{factor.column}={column.levels[int(factor.argument)]}"
+        return f"{column.name}={column.levels[int(factor.argument)]}"
     if factor.function == "power":
-        return f"{factor.column}^{factor.argument:g}"
-    return f"{factor.function}({factor.column})" if factor.function else factor.column
+        return f"{column.name}^{factor.argument:g}"
+    return f"{factor.function}({column.name})" if factor.function else column.name
 
 
-def term_name(term: Term, columns: dict[str, Column]) -> str:
+def term_name(term: Term, columns: Mapping[str, Column]) -> str:
     if len(term) == 1:
         return factor_name(term[0], columns[term[0].column])
-    return "*".join(
-        factor_name(factor, columns[factor.column]) + (f"^{power}" if power > 1 else "")
-        for factor, power in Counter(term).items()
-    )
+    name = "1" * term[0].divides
+    for factor, power in Counter(term).items():
+        sign = "/" if factor.divides else "*" * bool(name)
+        base = factor_name(factor._replace(divides=False), columns[factor.column])
+        name += sign + base + (f"^{power}" if power > 1 else "")
+    return name

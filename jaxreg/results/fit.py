@@ -6,23 +6,29 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
+from jaxreg.core.covariance import Sandwich
 from jaxreg.core.lazy import Lazy
 from jaxreg.core.objectives.nonlinear import flattened
-from jaxreg.data.dataset import NO_TARGET, Batch, reopen_dataset
+from jaxreg.core.settings import with_settings
+from jaxreg.data.dataset import IF_PRESENT, NO_TARGET, Batch, reopen_dataset
 from jaxreg.data.reading import FileOptions, read_options
 from jaxreg.data.survey import Survey
 from jaxreg.errors import InputError, option
-from jaxreg.results import document, inference, storage
+from jaxreg.results import by_row, document, hypotheses, storage
+from jaxreg.results.display import page_of
 from jaxreg.results.explaining import explain
+from jaxreg.results.hypotheses import JointTest
 from jaxreg.results.predictor import ModelPredictor, Predictor
 from jaxreg.results.scoring import share_explained
+from jaxreg.results.tangent import as_reported
 from jaxreg.run.causes import parameter_names
 from jaxreg.run.functions import as_loss
 from jaxreg.runtime import float64
@@ -30,7 +36,7 @@ from jaxreg.runtime import float64
 if TYPE_CHECKING:
     import pandas as pd
 
-    from jaxreg.core.arrays import PyTree, Vector
+    from jaxreg.core.arrays import Matrix, PyTree, Vector
     from jaxreg.run.arguments import Data, Model, Side
 
 NAN = float("nan")
@@ -86,20 +92,27 @@ class Fit:
     stderr: Vector | None = None
     residual_sd: float = NAN
     degrees_of_freedom: float = NAN
+    cov_type: str = ""
+    clusters: int = 0
     inference_note: str = "Standard errors come from solve, not from descent."
 
     predictor: Predictor = field(metadata={"internal": True})
+    sandwich: Sandwich | None = field(default=None, metadata={"internal": True})
     sources: tuple[Path, ...] = field(default=(), metadata={"internal": True})
     training: Training | None = field(default=None, metadata={"internal": True})
 
     @property
     def params(self) -> PyTree:
         """The pytree of a user's model."""
-        return self.predictor.params if isinstance(self.predictor, ModelPredictor) else None
+        return with_settings(self.predictor.params) if isinstance(self.predictor, ModelPredictor) else None
 
     @property
     def target(self) -> str:
         return self.predictor.design.features.schema.target
+
+    @property
+    def has_model(self) -> bool:
+        return self.status not in ("diverged", "pruned")
 
     def predict(self, X: Data, *, response: bool = False, **read: Unpack[FileOptions]) -> Vector:
         """Predictions for raw rows: an array, a table or a file. NaN where a value is missing.
@@ -163,19 +176,111 @@ class Fit:
             table["note"] = self.inference_note
         return table
 
+    def coefficients(self) -> tuple[list[str], Vector]:
+        """The name and value of each, in the order of `stderr`."""
+        if isinstance(self.predictor, ModelPredictor):
+            return parameter_names(self.predictor.params), flattened(self.predictor.params)
+        assert self.weights is not None
+        bias = [self.bias or 0.0] * self.intercept
+        return ["intercept"] * self.intercept + self.feature_names, np.append(bias, self.weights)
+
     def coefficient_table(self, confidence: float = 0.95) -> tuple[list[str], dict[str, Vector]]:
         """The rows and columns of `summary`, without pandas."""
-        if self.weights is None:
-            names, values = parameter_names(self.params), flattened(self.params)
-        else:
-            names = ["intercept"] * self.intercept + self.feature_names
-            values = np.append([self.bias or 0.0] * self.intercept, self.weights)
-        return names, inference.table(values, self.stderr, self.degrees_of_freedom, confidence)
+        names, values = self.coefficients()
+        return names, hypotheses.table(values, self.stderr, self.degrees_of_freedom, confidence)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, atomically. `jaxreg.load` reads it."""
+    @cached_property
+    def covariance(self) -> Matrix | None:
+        """Of the coefficients, in the order of `stderr`, and None or NaN where that is."""
+        if self.stderr is None:
+            return None
+        sandwich = self._sandwich_for("covariance")
+        root = sandwich.deviation * as_reported(self.predictor, sandwich.root)[-len(self.stderr) :]
+        root[np.isnan(self.stderr)] = NAN
+        return root @ root.T
+
+    def test(self, names: str | Iterable[str]) -> JointTest:
+        """Test that these coefficients are all 0. A text column's name stands for all its levels."""
+        with float64():
+            return hypotheses.joint_test(self, self._sandwich_for("tests"), names)
+
+    @property
+    def has_intervals(self) -> bool:
+        return self.sandwich is not None and self.stderr is not None
+
+    def intervals(
+        self,
+        X: Data,
+        confidence: float = 0.95,
+        *,
+        response: bool = False,
+        sample_weight: Side | None = None,
+        **read: Unpack[FileOptions],
+    ) -> pd.DataFrame:
+        """Each row's `prediction`, with limits for its mean (`mean_low`, `mean_high`) and for a new y.
+
+        The latter, `low` and `high`, are for the squared loss. A row's weight is from `sample_weight`,
+        or else from the fit's column of weights if X has it, or else 1. `response` is as in `predict`.
+        """
+        batches = self.interval_batches(X, confidence, response=response, sample_weight=sample_weight, **read)
+        return by_row.frame(by_row.INTERVALS, batches, X)
+
+    def interval_batches(
+        self,
+        X: Data,
+        confidence: float = 0.95,
+        *,
+        response: bool = False,
+        sample_weight: Side | None = None,
+        **read: Unpack[FileOptions],
+    ) -> Iterator[dict[str, Vector]]:
+        """The columns of `intervals`, a batch at a time, for a file of any length."""
+        self._sandwich_for("intervals")
+        hypotheses.require_confidence(confidence)
+        batches = self._batches(X, NO_TARGET, read, self._weights(sample_weight))
+        return (self.intervals_of(batch, confidence, response=response) for batch in batches)
+
+    def intervals_of(
+        self, batch: Batch, confidence: float = 0.95, *, response: bool = False
+    ) -> dict[str, Vector]:
+        """The same, for rows that have been read."""
+        return by_row.intervals(self, self._sandwich_for("intervals"), batch, confidence, response)
+
+    def diagnostics(
+        self,
+        X: Data,
+        y: Side | None = None,
+        *,
+        sample_weight: Side | None = None,
+        **read: Unpack[FileOptions],
+    ) -> pd.DataFrame:
+        """The `residual`, `leverage` and `cooks_distance` of each row that was fitted.
+
+        y and the weights default to the fit's own columns. With no y, only the leverage is known.
+        """
+        batches = self.diagnostic_batches(X, y, sample_weight=sample_weight, **read)
+        return by_row.frame(by_row.DIAGNOSTICS, batches, X)
+
+    def diagnostic_batches(
+        self,
+        X: Data,
+        y: Side | None = None,
+        *,
+        sample_weight: Side | None = None,
+        **read: Unpack[FileOptions],
+    ) -> Iterator[dict[str, Vector]]:
+        """The columns of `diagnostics`, a batch at a time."""
+        sandwich = self.sandwich or self._sandwich_for("diagnostics")
+        batches = self._batches(X, IF_PRESENT if y is None else y, read, self._weights(sample_weight))
+        return (by_row.diagnostics(self, sandwich, batch) for batch in batches)
+
+    def save(self, path: str | os.PathLike[str], *, covariance: bool = True) -> None:
+        """Write the model as JSON, atomically. `jaxreg.load` reads it.
+
+        The `covariance`, which intervals and tests need, grows as the square of the terms: 5 MB for 1,000.
+        """
         self._require_a_model("saved")
-        document.write(path, storage.MODEL, storage.content_of(self), self.sources)
+        document.write(path, storage.MODEL, storage.content_of(self, covariance), self.sources)
 
     def to_dict(self) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self) if not item.metadata}
@@ -185,25 +290,34 @@ class Fit:
         return explain(self)
 
     def __repr__(self) -> str:
-        with np.printoptions(precision=6, threshold=12):
-            model = (
-                f"params={self.params}"
-                if self.bias is None
-                else f"bias={self.bias:.6g}, weights={self.weights}"
-            )
-        outcome = f"status={self.status!r}, steps={self.steps}, cost={self.cost:.6g}, r2={self.r2:.6g}"
-        return f"Fit({outcome}, {model})"
+        return page_of(self).shortened().text()
 
-    def _batches(self, X: Data, y: object, read: FileOptions) -> Iterator[Batch]:
+    def _repr_html_(self) -> str:
+        return page_of(self).shortened().html()
+
+    def _sandwich_for(self, wanted: str) -> Sandwich:
+        if self.stderr is None:
+            raise InputError(f"this fit has no {wanted}. {self.inference_note}")
+        if self.sandwich is None:
+            raise InputError(
+                f"this fit has no {wanted}: its file holds no covariance, as those of format versions "
+                "1 and 2 never do. Solve again, and save that"
+            )
+        return self.sandwich
+
+    def _weights(self, given: Side | None) -> object:
+        return IF_PRESENT if given is None and self.sandwich and self.sandwich.has_precisions else given
+
+    def _batches(self, X: Data, y: object, read: FileOptions, weight: object = None) -> Iterator[Batch]:
         self._require_a_model("used to predict")
         with float64():
             schema = self.predictor.design.features.schema
-            batches = reopen_dataset(schema, X, y, read_options(read)).batches()
+            batches = reopen_dataset(schema, X, y, read_options(read), weight).batches()
         # The setting is entered for each batch, so that it does not leak to the caller between them.
         return iter(float64()(lambda: next(batches, None)), None)
 
     def _require_a_model(self, action: str) -> None:
-        if self.status in ("diverged", "pruned"):
+        if not self.has_model:
             raise InputError(f"a {self.status} fit cannot be {action}. {self.explain()}")
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from base64 import b64decode, b64encode
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
 from jaxreg.core.basis import Scaling
+from jaxreg.core.covariance import Sandwich
 from jaxreg.core.rowwise import trace_model
 from jaxreg.data.dataset import Schema
 from jaxreg.data.design import Design, Features
@@ -18,23 +20,25 @@ from jaxreg.errors import InputError
 from jaxreg.results.document import Format
 from jaxreg.results.predictor import LinearPredictor, ModelPredictor, Predictor
 from jaxreg.run.functions import tracing
+from jaxreg.run.models import model_of, start_of
 from jaxreg.runtime import float64
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import PyTree
+    from jaxreg.core.arrays import Matrix, PyTree
     from jaxreg.results.fit import Fit
     from jaxreg.run.arguments import Model
 
-MODEL = Format("jaxreg-model", 2)
+MODEL = Format("jaxreg-model", 3)
 # JSON has no NaN or infinity, so any of these may have been written as text.
 _NUMBERS = ["l2", "cost", "gap", "r2", "condition_number", "residual_sd", "degrees_of_freedom"]
 _NUMBERS += ["learning_rate", "max_learning_rate", "stable_rate"]
 _VECTORS = ("weights", "theta", "history", "stderr")
 
 
-def content_of(fit: Fit) -> dict[str, Any]:
+def content_of(fit: Fit, covariance: bool = True) -> dict[str, Any]:
     """For `document.write`. It names its own version, so that it may be part of any document."""
-    return {"version": MODEL.version, "model": _model(fit.predictor), "result": fit.to_dict()}
+    content = {"version": MODEL.version, "model": _model(fit.predictor), "result": fit.to_dict()}
+    return content | ({"covariance": _covariance(fit.sandwich)} if covariance and fit.sandwich else {})
 
 
 def fields_of(content: dict[str, Any], function: Model | None, init: PyTree) -> dict[str, Any]:
@@ -44,6 +48,10 @@ def fields_of(content: dict[str, Any], function: Model | None, init: PyTree) -> 
     result |= {name: _array(result[name]) for name in _VECTORS}
     if content["version"] == 1:
         result["loss"] = _loss_of_version_1(result)
+    if content["version"] <= 2:
+        result |= _inference_of_old(result)
+    if "covariance" in content:
+        result["sandwich"] = _sandwich(content["covariance"])
     return result | {"predictor": _predictor(content["model"], function, init)}
 
 
@@ -61,6 +69,57 @@ def _model(predictor: Predictor) -> dict[str, Any]:
     }
 
 
+def _covariance(sandwich: Sandwich) -> dict[str, Any]:
+    """A root may be rotated, so each is turned into a triangle, of half the size."""
+    bread, meat = sandwich.bread, sandwich.meat
+    if meat is None:
+        bread = _triangle(bread)
+    else:
+        rotation, triangle = np.linalg.qr(bread.T)
+        bread, meat = triangle.T, _triangle(rotation.T @ meat)
+    return {
+        "bread": _packed(bread),
+        "meat": None if meat is None else _packed(meat),
+        "deviation": sandwich.deviation,
+        "unseen": sandwich.unseen,
+        "has_precisions": sandwich.has_precisions,
+    }
+
+
+def _triangle(root: Matrix) -> Matrix:
+    return np.asarray(np.linalg.qr(root.T, mode="r")).T
+
+
+def _sandwich(saved: dict[str, Any]) -> Sandwich:
+    bread, meat = _unpacked(saved["bread"]), saved["meat"] and _unpacked(saved["meat"])
+    return Sandwich(bread, meat, float(saved["deviation"]), _array(saved["unseen"]), saved["has_precisions"])
+
+
+def _packed(lower: Matrix) -> dict[str, Any]:
+    values = lower[np.tri(*lower.shape, dtype=np.bool)].astype("<f8", copy=False)
+    return {"shape": lower.shape, "lower": b64encode(values.tobytes()).decode()}
+
+
+def _unpacked(saved: dict[str, Any]) -> Matrix:
+    (rows, columns), values = saved["shape"], np.frombuffer(b64decode(saved["lower"]), "<f8")
+    if not 0 < columns <= rows or len(values) != rows * columns - columns * (columns - 1) // 2:
+        raise ValueError(f"{len(values)} numbers do not fill a triangle of shape {saved['shape']}")
+    lower = np.zeros((rows, columns))
+    lower[np.tri(rows, columns, dtype=np.bool)] = values
+    return lower
+
+
+def _inference_of_old(result: dict[str, Any]) -> dict[str, str]:
+    """Versions 1 and 2 had classical standard errors, for the squared loss only."""
+    if result["stderr"] is not None:
+        return {"cov_type": "nonrobust"}
+    if result["loss"] in ("logistic", "poisson") and not result["l2"]:
+        return {
+            "inference_note": "Format versions 1 and 2 hold no standard errors for this loss. Solve again."
+        }
+    return {}
+
+
 def _loss_of_version_1(result: dict[str, Any]) -> str:
     """It was not saved. But only the logistic loss had no R², and only least squares had a gap."""
     return "logistic" if math.isnan(result["r2"]) else "function" if math.isnan(result["gap"]) else "squared"
@@ -73,11 +132,12 @@ def _array(values: object) -> np.ndarray | None:
 def _predictor(model: dict[str, Any], function: Model | None, init: PyTree) -> Predictor:
     schema = dict(model["schema"])
     schema["columns"] = [Column(**each | {"levels": tuple(each["levels"])}) for each in schema["columns"]]
-    schema |= {name: tuple(schema[name]) for name in ("columns", "layout", "na_values")}
+    schema |= {name: tuple(schema.get(name, ())) for name in ("columns", "layout", "na_values", "set_aside")}
     terms = tuple(tuple(Factor(*factor) for factor in term) for term in model["terms"])
     design = Design(Features(Schema(**schema), terms), np.array(model["origin"], float))
     if "coefficients" in model:
         return LinearPredictor(design, np.array(model["coefficients"], float))
+    function, init = model_of(function, init), None if init is None else start_of(init)
     if function is None:
         raise InputError("this file holds the parameters of your own model. Use jaxreg.load(path, model=…)")
     leaves = [np.array(leaf["values"], float).reshape(leaf["shape"]) for leaf in model["params"]]

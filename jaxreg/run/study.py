@@ -160,10 +160,16 @@ class Study:
 
     def _open(self, X: Data, y: object, options: Options) -> Dataset:
         hosts = self.runtime.hosts
-        X, y, weight = (_on_one_device(each) for each in (X, y, options.sample_weight))
+        X, y, weight, cluster = map(_on_one_device, (X, y, options.sample_weight, options.cluster))
         share = hosts.index, hosts.count
         return open_dataset(
-            X, y, features=options.features, sample_weight=weight, read=options.read, share=share
+            X,
+            y,
+            features=options.features,
+            sample_weight=weight,
+            cluster=cluster,
+            read=options.read,
+            share=share,
         )
 
     def _held_as_needed(self, has_splitter: bool) -> Dataset:

@@ -61,6 +61,51 @@ def test_other_kinds_of_version_1_open():
     assert curve.score([0, 2], [3, 3 / np.e]) == pytest.approx(1)
 
 
+def test_version_2_opens():
+    fit = jaxreg.load(Path(__file__).with_name("version-2.json"))
+    rows = pd.DataFrame({"size": ["4 m2"], "city": ["Oslo"]})
+    assert fit.feature_names == ["size", "log(size)", "city=Oslo"]
+    assert_allclose(fit.predict(rows), fit.bias + fit.weights @ [4, np.log(4), 1])
+    assert_allclose(fit.summary().stderr, [0.33843588, 0.11110834, 0.53231285, 0.25216857])
+    rates = jaxreg.load(Path(__file__).with_name("version-2-poisson.json"))
+    assert_allclose(rates.predict([0, 1], response=True), [2, 6])  # the means of 1, 3 and of 5, 7
+
+
+@pytest.mark.parametrize("name", ["version-1", "version-2", "version-2-poisson"])
+def test_older_versions_say_that_they_have_no_intervals(name, path):
+    jaxreg.load(Path(__file__).with_name(f"{name}.json")).save(path)
+    for fit in (jaxreg.load(Path(__file__).with_name(f"{name}.json")), jaxreg.load(path)):
+        assert not fit.has_intervals and fit.feature_names[0] in repr(fit)
+        with pytest.raises(jaxreg.InputError, match="Solve again"):
+            fit.intervals([[1, 1]])
+
+
+@allow_warnings
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC3"}, {"cluster": np.arange(120) % 4}])
+def test_a_loaded_model_keeps_its_inference(options, intercept, path):
+    X, y = table()
+    X = np.column_stack([X + 2000 * intercept, X[:, 3]])
+    fit = jaxreg.solve(X, y, degree=2, intercept=intercept, **options)
+    fit.save(path)
+    loaded = jaxreg.load(path)
+    assert_allclose(loaded.intervals(X), fit.intervals(X), rtol=1e-10)
+    assert_allclose(loaded.diagnostics(X, y), fit.diagnostics(X, y), rtol=1e-10)
+    assert_allclose(loaded.covariance.diagonal(), fit.stderr**2, rtol=1e-9)
+    assert loaded.test(["x1^2", "x1*x2"]).p == pytest.approx(fit.test(["x1^2", "x1*x2"]).p)
+
+
+def test_a_covariance_takes_half_a_square_and_may_be_left_out(path):
+    X, y = table(400, 200)
+    fit = jaxreg.solve(X, y)
+    fit.save(path)
+    whole = path.stat().st_size
+    fit.save(path, covariance=False)
+    assert whole - path.stat().st_size < 5.5 * 200**2
+    with pytest.raises(jaxreg.InputError, match="no covariance"):
+        jaxreg.load(path).intervals(X)
+
+
 class Curve(NamedTuple):
     height: float
     rate: float
@@ -99,7 +144,7 @@ def test_a_users_model_needs_its_function_again(path):
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: "[1]", "not a jaxreg model"),
         (lambda text: text.replace('"rows": 120', '"rows": 121'), "checksum"),
-        (lambda text: text.replace('"version": 2', '"version": 3'), "newer jaxreg"),
+        (lambda text: text.replace('"version": 3', '"version": 4'), "newer jaxreg"),
     ],
 )
 def test_a_bad_file_is_named(damage, message, path):

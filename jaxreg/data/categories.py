@@ -1,0 +1,66 @@
+"""`category(a)`: a column of numbers that are labels. It becomes a second column, as if they were text."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxreg.data.arrays import ArrayTable
+from jaxreg.data.tables import Column, Table
+from jaxreg.data.terms import Factor, Term
+from jaxreg.errors import InputError, listing, option
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Array, Vector
+
+MAX_LEVELS = 1000
+
+
+def with_categories(
+    table: Table | ArrayTable, terms: tuple[Term, ...], columns: tuple[Column, ...]
+) -> tuple[tuple[Term, ...], tuple[Column, ...], dict[str, str]]:
+    """The terms and their columns, with a column for each category(a); and the a of each such column."""
+    known = {column.name: column for column in columns}
+    asked = dict.fromkeys(factor.column for term in terms for factor in term if factor.function == "category")
+    made = {name: _as_category(table, known[name]) for name in asked}
+    known |= {column.name: column for column in made.values()}
+
+    def plain(factor: Factor) -> Factor:
+        if factor.function != "category":
+            return factor
+        return factor._replace(column=made[factor.column].name, function="")
+
+    terms = tuple(tuple(map(plain, term)) for term in terms)
+    used = dict.fromkeys(factor.column for term in terms for factor in term)
+    sources = {column.name: name for name, column in made.items() if column.name != name}
+    return terms, tuple(known[name] for name in used), sources
+
+
+def _as_category(table: Table | ArrayTable, column: Column) -> Column:
+    """With the column's distinct values as its levels, in rising order."""
+    name, values = f"category({column.name})", np.empty(0)
+    if column.kind == "category":
+        return column
+    if column.kind == "date":
+        raise InputError(f"{option('features')}: {name} takes numbers or text, and these are dates")
+    for (cells,) in table.read([[column]]):
+        values = np.union1d(values, np.asarray(cells, float) + 0.0)  # −0 is 0
+        if len(values := values[np.isfinite(values)]) > MAX_LEVELS:
+            raise InputError(f"{option('features')}: {name} has more than {MAX_LEVELS:,} levels")
+    levels = tuple(repr(value).removesuffix(".0") for value in values.tolist())
+    return Column(name, "category", levels, column.unit)
+
+
+def level_codes(column: Column, cells: Array, start: int) -> Vector:
+    """The position of each cell among the levels; NaN where it is missing."""
+    values, levels = np.asarray(cells, float), np.array([*column.levels, "nan"], float)
+    order = np.argsort(levels)
+    codes = order[np.searchsorted(levels[order], values)]
+    if (is_unknown := (levels[codes] != values) & ~np.isnan(values)).any():
+        row = int(is_unknown.argmax())
+        raise InputError(
+            f"{column.name}, row {start + row + 1:,}: {values[row]:.15g} is not one of the known levels "
+            f"({listing(column.levels, 8)})"
+        )
+    return np.where(np.isnan(values), np.nan, codes)

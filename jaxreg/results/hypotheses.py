@@ -1,0 +1,111 @@
+"""Tests that coefficients are 0: each alone, and several at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from jaxreg.core.covariance import Sandwich
+from jaxreg.errors import InputError, listing
+from jaxreg.results.predictor import LinearPredictor
+from jaxreg.results.tangent import parameters_of
+
+if TYPE_CHECKING:
+    from jaxreg.core.arrays import Matrix, Vector
+    from jaxreg.results.fit import Fit
+
+
+class JointTest(NamedTuple):
+    """Wald's test that all these coefficients are 0."""
+
+    statistic: float
+    p: float
+    distribution: str  # such as "F(2, 494)" or "chi2(2)"
+    terms: list[str]
+
+
+def critical_value(confidence: float, freedom: float) -> float:
+    """How many standard errors an interval reaches to each side. With infinite freedom, t is normal."""
+    from scipy.special import stdtrit
+
+    require_confidence(confidence)
+    return float(-stdtrit(freedom, (1 - confidence) / 2))
+
+
+def require_confidence(confidence: float) -> None:
+    if not (isinstance(confidence, float | np.floating) and 0 < confidence < 1):
+        raise InputError(f"confidence is {confidence!r}; it must be between 0 and 1, such as 0.95")
+
+
+def table(values: Vector, stderr: Vector | None, freedom: float, confidence: float) -> dict[str, Vector]:
+    require_confidence(confidence)
+    if stderr is None:
+        return {"coef": values} | dict.fromkeys(("stderr", "t", "p", "ci_low", "ci_high"), values * np.nan)
+    from scipy.special import stdtr
+
+    with np.errstate(all="ignore"):
+        t, reach = values / stderr, stderr * critical_value(confidence, freedom)
+    return {
+        "coef": values,
+        "stderr": stderr,
+        "t": t,
+        "p": 2 * stdtr(freedom, -np.abs(t)),
+        "ci_low": values - reach,
+        "ci_high": values + reach,
+    }
+
+
+def joint_test(fit: Fit, sandwich: Sandwich, asked: str | Iterable[str]) -> JointTest:
+    from scipy.special import chdtrc, fdtrc
+
+    assert fit.stderr is not None
+    names, _ = fit.coefficients()
+    chosen = sorted(
+        {at for name in ([asked] if isinstance(asked, str) else asked) for at in _find(fit, name)}
+    )
+    terms, count, freedom = [names[at] for at in chosen], len(chosen), fit.degrees_of_freedom
+    if not chosen:
+        raise InputError(f"a test needs the name of at least one term: {listing(names)}")
+    if loose := [names[at] for at in chosen if np.isnan(fit.stderr[at])]:
+        raise InputError(
+            f"the data do not determine {listing(loose)}. Leave a dependent column out of the fit"
+        )
+
+    params = parameters_of(fit.predictor)
+    wald = sandwich.wald(_constraints(fit, np.add(chosen, len(params) - len(names))), params)
+    if np.isnan(wald) or (fit.clusters and count > freedom):
+        evidence = f"{fit.clusters:,} clusters" if fit.clusters else "the residuals"
+        raise InputError(
+            f"{evidence} do not show how all of {listing(terms)} vary together. Test fewer terms"
+        )
+    if np.isinf(freedom):
+        return JointTest(wald, float(chdtrc(count, wald)), f"chi2({count})", terms)
+    return JointTest(
+        wald / count, float(fdtrc(count, freedom, wald / count)), f"F({count}, {freedom:.10g})", terms
+    )
+
+
+def _find(fit: Fit, name: str) -> list[int]:
+    """The coefficient of that name; else all the levels of a term, or all the numbers in part of a pytree."""
+    names, _ = fit.coefficients()
+    if name in names:
+        return [len(names) - 1 - names[::-1].index(name)]  # A column that is called "intercept" wins.
+    if isinstance(fit.predictor, LinearPredictor):
+        found = [at + fit.intercept for at in fit.predictor.design.features.spanning(str(name))]
+    else:
+        found = [at for at, each in enumerate(names) if each.startswith((f"{name}[", f"{name}."))]
+    if not found:
+        raise InputError(f"there is no term {name!r} to test. The terms are {listing(names)}")
+    return found
+
+
+def _constraints(fit: Fit, positions: np.ndarray) -> Matrix:
+    """Rows that give these entries of [bias, weights] from the parameters."""
+    rows = 1.0 * (positions[:, None] == np.arange(len(parameters_of(fit.predictor))))
+    if not isinstance(fit.predictor, LinearPredictor):
+        return rows
+    design, bias, weights = fit.predictor.design, rows[:, :1], rows[:, 1:]
+    slopes = weights if design.centring.unmix is None else weights @ design.centring.unmix
+    return np.column_stack([bias, slopes + bias * design.zero])
