@@ -140,7 +140,9 @@ def _on_summary(problem: LeastSquares, l1: Vector, l2: float) -> Path:
     weights, mean_loss, cost, is_optimal = lasso_path(lasso, l1)
     level = np.full(len(l1), problem.summary.mean_Y * problem.basis.intercept)
     status = np.where(is_optimal, Status.CONVERGED, Status.STALLED)
-    cause = f"The features are too nearly dependent for so light a penalty. Raise {option('l1')}."
+    cause = (
+        f"The features are too nearly dependent for so light a penalty. Raise {option('l1')}, or centre them."
+    )
     causes = dict.fromkeys(np.flatnonzero(~is_optimal).tolist(), cause)
     return Path(
         level,

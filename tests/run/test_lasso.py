@@ -6,7 +6,8 @@ import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
-from sklearn.linear_model import ElasticNet, Lasso, LogisticRegression
+from sklearn.linear_model import ElasticNet, Lasso, LassoCV, LogisticRegression
+from sklearn.model_selection import KFold
 
 import jaxreg
 from jaxreg import InputError
@@ -62,7 +63,6 @@ def test_each_scale_is_elastic_net_after_the_same_scaler(scale, l2):
             same_with_zeros(fit.theta, np.append(theirs.intercept_, w))
 
 
-@allow_warnings
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("shape", [(90, 10), (25, 80)])
 def test_weights_and_more_columns_than_rows(shape, intercept):
@@ -178,6 +178,50 @@ def test_a_sweep_is_its_single_solves(loss):
         alone = jaxreg.solve(X, y, loss=loss, l1=l1, l2=l2)
         same_with_zeros(fit.weights, alone.weights, 1e-6)
         assert_allclose([fit.cost, fit.r2, fit.history[-1]], [alone.cost, alone.r2, alone.cost], atol=1e-8)
+
+
+@allow_warnings
+@pytest.mark.parametrize("shape", [(200, 12), (30, 45)])
+def test_the_path_is_lasso_cvs(shape):
+    (X, y), folds = table(*shape, noise=3), KFold(4, shuffle=True, random_state=0)
+    theirs = LassoCV(cv=folds, tol=1e-12, max_iter=1_000_000).fit(X, y)
+    sweep = jaxreg.sweep(X, y, l1="path", cv=folds, scale="none")
+    assert_allclose(sweep.table.l1, theirs.alphas_)
+    assert_allclose(sweep.table.cv_mse, theirs.mse_path_.mean(axis=1), rtol=1e-6)
+    same_with_zeros(sweep.best.weights, theirs.coef_, 1e-7)
+    assert set(sweep.table.status) == {"converged"}
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("loss", SLOPES)
+def test_the_path_begins_where_the_first_weight_is_about_to_move(loss, intercept):
+    X, y = table(80, 5)
+    X, y = X - X.mean(axis=0) + 0.5, targets(loss, y)
+    sweep = jaxreg.sweep(X, y, loss=loss, l1="path", intercept=intercept)
+    assert not sweep[0].weights.any()
+    assert jaxreg.solve(X, y, loss=loss, l1=sweep[0].l1 * (1 - 1e-6), intercept=intercept).weights.any()
+    assert max(breach(fit, X, y, X.std(axis=0), np.ones(80), SLOPES[loss]) for fit in sweep) < 1e-5
+
+
+@allow_warnings
+@pytest.mark.parametrize("l2", [0, 1e-12, 1e-6, 1])
+@pytest.mark.parametrize("kind", ["nearly of rank 3", "smooth", "levels"])
+def test_awkward_columns_under_light_penalties(kind, l2):
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(8, 200))
+    X = {
+        "nearly of rank 3": noise[:, :3] @ rng.normal(size=(3, 200)) + 1e-7 * noise,
+        "smooth": noise.cumsum(axis=1).cumsum(axis=1),
+        "levels": 1.0 * (noise > 0),
+    }[kind]
+    sweep = jaxreg.sweep(X, rng.normal(size=8), l1=np.geomspace(1, 1e-11, 12), l2=l2, scale="none").table
+    assert set(sweep.status) == {"converged"} and (np.diff(sweep.cost) <= 1e-12).all()
+
+
+def test_weights_that_cancel_beyond_float64_are_not_called_converged():
+    year = np.linspace(2000, 2010, 50)
+    with pytest.warns(jaxreg.FitWarning, match="too nearly dependent"):
+        assert jaxreg.solve(year, np.sin(year), degree=6, scale="none", l1=1e-6).status == "stalled"
 
 
 @pytest.mark.parametrize("method", [jaxreg.solve, jaxreg.fit])

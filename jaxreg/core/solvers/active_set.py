@@ -22,7 +22,9 @@ if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices, Mask, Matrix, Vector
 
 _AIM, _PROOF = 1e-13, 1e-11  # how nearly the optimality conditions hold, as a share of their terms
+_MOST_BLUR = 1e-4
 _STRIDE = 0.5  # from one penalty to the next
+_DRIFT = 1e-4  # of the inverse that is kept up to date, from the true one
 _PATIENCE = 5  # rounds in which the cost does not fall
 
 
@@ -58,10 +60,10 @@ class Optima(NamedTuple):
 def lasso_path(lasso: Lasso, l1: Vector) -> Optima:
     """They are found from the greatest down, each from the last."""
     search, weights = ActiveSet(lasso), np.empty((len(l1), len(lasso.columns)))
-    reached, lightest = lasso.zeroing_penalty, search.lightest.max()
+    reached = lasso.zeroing_penalty
     for row in np.argsort(-l1):
         # A long leap would let in many weights that only leave again.
-        while (reached := reached * _STRIDE) > max(l1[row], lightest):
+        while (reached := reached * _STRIDE) > l1[row]:
             search.minimise(reached)
         weights[row], reached = search.minimise(l1[row]), min(l1[row], reached / _STRIDE)
     return _examined(lasso, weights, l1)
@@ -77,10 +79,10 @@ def _examined(lasso: Lasso, weights: Matrix, l1: Vector) -> Optima:
     slopes = errors @ lasso.columns.T + lasso.tilt[None]
     breaches = abs(slopes) - penalty
     breaches[:, used] = abs(least_subgradient(slopes[:, used] + lasso.ridge * own, own, penalty))
-    size = np.linalg.norm(lasso.target) + abs(own) @ lasso.lengths[used]
-    return Optima(
-        weights, mean_loss, cost, (breaches / nonzero(lasso.lengths)[None]).max(axis=1) <= _PROOF * size
-    )
+    # Weights that cancel each other leave rounding in the residual. Too much of it, and nothing is shown.
+    size, blur = np.linalg.norm(lasso.target), _AIM * abs(own) @ lasso.lengths[used]
+    worst = (breaches / nonzero(lasso.lengths)[None]).max(axis=1)
+    return Optima(weights, mean_loss, cost, (worst <= _PROOF * size + blur) & (blur <= _MOST_BLUR * size))
 
 
 class ActiveSet:
@@ -92,14 +94,14 @@ class ActiveSet:
         self.members, self.signs, self.weights = np.zeros(0, int), np.zeros(0), np.zeros(0)
         # Kept by updates: taken afresh, its rounding would hide the pull on a nearly dependent column.
         self.residual = lasso.target
-        # Under a lighter penalty than this, it would pay to fit the rounding of dependent columns.
-        self.lightest = ROUNDING * np.linalg.norm(lasso.target) * lasso.lengths
         if start is not None and (guesses := np.flatnonzero(start * lasso.lengths)).size:
             self._admit(guesses, start)
             self._move(start[self.members])
 
     def minimise(self, l1: float) -> Vector:
-        penalties, lowest, idle = np.maximum(l1, self.lightest), np.inf, 0
+        # Under a lighter penalty than this, it would pay to fit the rounding of dependent columns.
+        penalties = np.maximum(l1, ROUNDING * np.linalg.norm(self.residual) * self.lasso.lengths)
+        lowest, idle = np.inf, 0
         while idle < _PATIENCE:
             while not self._step(penalties[self.members]):
                 pass
@@ -121,7 +123,8 @@ class ActiveSet:
         step = self.support.solve(pull)
         crosses = self.signs * (self.weights + step) <= 0
         if not crosses.any():
-            self._move(step)
+            if abs(self._move(step) - pull @ step) > _DRIFT * (pull @ step):  # They are equal for Newton's.
+                self.support = self.support.afresh()
             return True
         # Stop where the first weight reaches 0; or, if that gains more, stop each one as it gets there.
         reach = np.where(crosses, -self.weights / nonzero(step), np.inf)
@@ -165,8 +168,11 @@ class ActiveSet:
         prices = self.lasso.tilt[self.members] + self.lasso.ridge / 2 * self.weights + penalties * self.signs
         return float(self.residual @ self.residual / 2 + prices @ self.weights)
 
-    def _move(self, step: Vector) -> None:
-        self.weights, self.residual = self.weights + step, self.residual - step.dot(self.support.columns)
+    def _move(self, step: Vector) -> float:
+        """Returns the cost's second derivative along the step."""
+        moved = step.dot(self.support.columns)
+        self.weights, self.residual = self.weights + step, self.residual - moved
+        return float(moved @ moved + self.lasso.ridge * (step @ step))
 
     def _admit(self, candidates: Indices, ways: Vector) -> None:
         self.support, taken = self.support.joined(self.lasso.columns[candidates])

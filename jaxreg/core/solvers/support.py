@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices, Mask, Matrix, Vector
 
 ROUNDING = 16 * EPS  # of a column, as a share of its length
-_DISTINCT = 1e-6  # the share of a column that others must leave unexplained, for it to join them in a crowd
+_MOST_ROUNDS = 4
+_FIRM = 1e-9  # a ridge, as a share of the trace of ZZᵀ, under which Woodbury's identity keeps enough digits
+_DISTINCT = 1e-9  # the share of a column that others must leave unexplained, for it to join them in a crowd
 
 
 class Support(NamedTuple):
@@ -34,9 +36,10 @@ class Support(NamedTuple):
         A dependent column leaves a direction that is flat but for rounding. The next step is so long
         that way that it takes some weight to 0, and that column leaves in exchange.
         """
-        if self.ridge and len(self.columns) + len(candidates) > 2 * candidates.shape[1]:
-            return WideSupport(self.columns, self.ridge, self.columns.T @ self.columns).joined(candidates)
         lengths = column_lengths(candidates.T)
+        is_wide = self.ridge and len(self.columns) + len(candidates) > 2 * candidates.shape[1]
+        if is_wide and self.ridge > 2 * _FIRM * (np.vdot(self.columns, self.columns) + lengths @ lengths):
+            return WideSupport(self.columns, self.ridge, self.columns.T @ self.columns).joined(candidates)
         shares, rest = self._regressed(candidates, lengths)
         triangle = self._triangle(shares, rest, lengths)
         taken = np.flatnonzero(abs(triangle.diagonal()) > _DISTINCT * lengths)
@@ -61,18 +64,24 @@ class Support(NamedTuple):
             stays[pivot] = False
         return Support(self.columns[~leaves], self.ridge, root[~leaves].compress(stays, axis=1))
 
+    def afresh(self) -> Support:
+        """Without the rounding that its changes have left."""
+        triangle = self._triangle(self.columns[:, :0], self.columns, column_lengths(self.columns.T))
+        return self._replace(inverse_root=np.linalg.inv(triangle))
+
     def _regressed(self, candidates: Matrix, lengths: Vector) -> tuple[Matrix, Matrix]:
         """Each one's coefficients on the columns, and what is left of it: Gram-Schmidt.
 
-        Where little is left, its digits have cancelled, and a second round wins them back.
+        Where a round takes most of a column away, digits have cancelled, and another wins them back.
         """
-        root = self.inverse_root
-        shares = candidates @ self.columns.T @ root @ root.T
-        rest = candidates - shares @ self.columns
-        if (column_lengths(rest.T) > lengths / 4).all():
-            return shares, rest
-        more = (rest @ self.columns.T - self.ridge * shares) @ root @ root.T
-        return shares + more, rest - more @ self.columns
+        shares, rest, root = np.zeros((len(candidates), len(self.columns))), candidates, self.inverse_root
+        for _ in range(_MOST_ROUNDS):
+            more = (rest @ self.columns.T - self.ridge * shares) @ root @ root.T
+            shares, rest = shares + more, rest - more @ self.columns
+            before, lengths = lengths, column_lengths(rest.T)
+            if (lengths >= before / 4).all():
+                break
+        return shares, rest
 
     def _triangle(self, shares: Matrix, rest: Matrix, lengths: Vector) -> Matrix:
         """The factor of the curvature that the candidates add. Rounding keeps it invertible."""
@@ -92,10 +101,15 @@ class WideSupport(NamedTuple):
         ridged = self.kernel + self.ridge * np.eye(len(self.kernel))
         return (vector - self.columns @ np.linalg.solve(ridged, vector @ self.columns)) / self.ridge
 
-    def joined(self, candidates: Matrix) -> tuple[WideSupport, Indices]:
+    def joined(self, candidates: Matrix) -> tuple[Support | WideSupport, Indices]:
         columns, kernel = np.concatenate([self.columns, candidates]), self.kernel + candidates.T @ candidates
+        if self.ridge < _FIRM * kernel.trace():
+            return Support(self.columns, self.ridge, np.empty((0, 0))).afresh().joined(candidates)
         return WideSupport(columns, self.ridge, kernel), np.arange(len(candidates))
 
     def without(self, leaves: Mask) -> WideSupport:
         gone = self.columns[leaves]
         return WideSupport(self.columns[~leaves], self.ridge, self.kernel - gone.T @ gone)
+
+    def afresh(self) -> WideSupport:
+        return self._replace(kernel=self.columns.T @ self.columns)
