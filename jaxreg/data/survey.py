@@ -78,7 +78,12 @@ def with_common_levels(dataset: Dataset, hosts: Hosts) -> Dataset:
 
     def joined(column: Column, versions: tuple[tuple[str, str, tuple[str, ...]], ...]) -> Column:
         orders = {tuple(levels) for *_, levels in versions}
-        return column if len(orders) == 1 else replace(column, levels=tuple(sorted(set(chain(*orders)))))
+        key = float if column.name in dataset.schema.categories else str
+        return (
+            column
+            if len(orders) == 1
+            else replace(column, levels=tuple(sorted(set(chain(*orders)), key=key)))
+        )
 
     columns = tuple(map(joined, dataset.schema.columns, zip(*everywhere, strict=True)))
     return replace(dataset, schema=replace(dataset.schema, columns=columns))
