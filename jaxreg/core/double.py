@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax
+import numpy as np
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Array
+    from jaxreg.core.arrays import Array, Indices
 
 _HIGH_BITS = -(1 << 27)
 _LEAST_SIZE = 2.0**-960  # of a row, so that the inverse of its unit does not overflow
@@ -21,6 +23,10 @@ class Double:
 
     high: Array
     low: Array
+
+    @staticmethod
+    def of(floats: Array) -> Double:
+        return Double(floats, 0 * floats)
 
     @staticmethod
     def sum_of(left: Array, right: Array) -> Double:
@@ -51,6 +57,30 @@ class Double:
 
     def scaled(self, power_of_two: Array) -> Double:
         return Double(self.high * power_of_two, self.low * power_of_two)
+
+
+class SparseMatrix(NamedTuple):
+    """A square matrix on the host, as a list of its entries."""
+
+    rows: Indices
+    columns: Indices
+    values: Double
+
+    def transposed(self) -> SparseMatrix:
+        return SparseMatrix(self.columns, self.rows, self.values)
+
+    def times(self, vector: Double) -> Double:
+        products = self.values * vector[self.columns]
+        terms: list[list[float]] = [[] for _ in vector.high]
+        for row, high, low in zip(
+            self.rows.tolist(), products.high.tolist(), products.low.tolist(), strict=True
+        ):
+            terms[row] += high, low
+        highs = list(map(math.fsum, terms))
+        return Double(
+            np.array(highs),
+            np.array([math.fsum([*row, -high]) for row, high in zip(terms, highs, strict=True)]),
+        )
 
 
 class SlicedMatrix(NamedTuple):

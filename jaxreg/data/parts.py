@@ -67,7 +67,7 @@ def pose_part(part: Part, design: Design, scale: str, intercept: bool, ddof: int
     sizes = np.maximum(np.abs(summary.means), np.append(*spans) / summary.weight**0.5)
     if (is_extreme := ~(sizes < 1e140) | ((sizes > 0) & (sizes < 1e-140))).any():
         raise _out_of_range(design, 1 + int(is_extreme.argmax()))
-    threads = partial(factorising, len(summary.X))
+    threads = partial(factorising, min(summary.X.shape))
     problem = pose(summary, part.rows, part.extremes, design.centring, scale, intercept, ddof, threads)
     if not intercept and problem.basis.is_constant.all():
         raise InputError("every feature is 0 and there is no intercept, so there is nothing to fit")

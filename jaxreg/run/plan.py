@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
@@ -90,7 +91,8 @@ def _groups(grid: Grid) -> Iterator[Group]:
     keys = numbered(kinds, grid.size)
     order = np.argsort(keys, kind="stable")
     axes = {name: np.fromiter(values, object) for name, values in grid.axes.items()}
-    for positions in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+    ends = np.bincount(keys).cumsum().tolist()
+    for positions in (order[start:end] for start, end in pairwise([0, *ends])):
         chosen = {name: grid.indices[name][positions] for name in axes}
         own = {name: axes[name][at] for name, at in chosen.items() if at[0] != UNUSED}
         yield _group(grid, own, positions)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from fractions import Fraction
 from functools import reduce
 from operator import add
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from jaxreg.core.algebra import EPS
-from jaxreg.core.double import Double, SlicedMatrix
+from jaxreg.core.double import Double, SlicedMatrix, SparseMatrix
 from jaxreg.core.gram import WEAK
 from jaxreg.data.blocks import Expansion
 from jaxreg.data.dataset import Batch
@@ -37,25 +38,28 @@ def refine(task: Task, coefficients: Vector, ridge: float) -> Answer:
     problem, design = task.problem, task.survey.design
     readout, mean_X, lengths = problem.principal.readout, problem.basis.mean_X, problem.spectrum.lengths
     contraction, weakest = _contraction(problem.spectrum.condition), problem.spectrum.singular.min(initial=1)
-    answer = Double(coefficients, np.zeros_like(coefficients))
+    answer, unmix = Double.of(coefficients), _unmix(design)
     for _ in range(_MOST_ROUNDS):
         sums = _residual_products(task, answer)
         means = np.asarray(sums.high + sums.low) / problem.summary.weight
         mean_residual, mean_square = means[0] * problem.basis.intercept, means[-1]
         pull = readout.T @ (means[1:-1] - mean_X * mean_residual)  # of the rows, in whitened coordinates
         net_pull = (
-            readout.T @ (_less_penalty(task, sums, answer, ridge) - mean_X * mean_residual) if ridge else pull
+            readout.T @ (_less_penalty(task, sums, answer, unmix, ridge) - mean_X * mean_residual)
+            if ridge
+            else pull
         )
         step = net_pull / (1 + ridge / problem.principal.singular**2)
 
         slopes = readout @ step
         change = np.append(mean_residual - mean_X @ slopes, slopes)
-        answer += Double(change, np.zeros_like(change))
+        answer += Double.of(change)
         mean_loss = 0.5 * max(mean_square - mean_residual**2 - step @ (2 * pull - step), 0)
         if contraction * np.linalg.norm(step) / weakest <= 1e-18 * np.abs(answer.high[1:] * lengths).max():
             break
-    original = np.array([float(each) for each in design.original_exactly(_exactly(answer))])
-    return Answer(np.asarray(answer.high), original, float(mean_loss))
+    original = unmix.times(answer)
+    bias = math.fsum([original.high[0], original.low[0], design.origin[-1]])
+    return Answer(np.asarray(answer.high), np.append(bias, original.high[1:]), float(mean_loss))
 
 
 def _contraction(condition: float) -> float:
@@ -67,21 +71,25 @@ def _contraction(condition: float) -> float:
     return min(16 * EPS * max(condition, min(condition**2, 1 / WEAK)), 1)
 
 
-def _less_penalty(task: Task, sums: Double, answer: Double, ridge: float) -> Vector:
+def _less_penalty(task: Task, sums: Double, answer: Double, unmix: SparseMatrix, ridge: float) -> Vector:
     """Each slope's mean product with the residuals, less the penalty's gradient, which cancels it."""
-    design, spreads = task.survey.design, [Fraction(), *map(Fraction, task.problem.basis.scaling.spread)]
-    weights = design.original_exactly(_exactly(answer))
-    totals = [each / Fraction(float(task.problem.summary.weight)) for each in _exactly(sums[:-1])]
-    for row, column, value in design.exact_unmix:
-        totals[column] -= Fraction(ridge) * spreads[row] ** 2 * weights[row] * value
-    return np.array([float(total) for total in totals[1:]])
+    spreads, weight = Double.of(np.append(0, task.problem.basis.scaling.spread)), task.problem.summary.weight
+    penalty = Double.of(np.array(-ridge)) * Double.of(weight) * spreads * spreads
+    totals = sums[:-1] + unmix.transposed().times(penalty * unmix.times(answer))
+    return np.asarray(totals.high[1:] / weight)
 
 
-def _exactly(numbers: Double) -> list[Fraction]:
-    return [
-        Fraction(high) + Fraction(low)
-        for high, low in zip(numbers.high.tolist(), numbers.low.tolist(), strict=True)
-    ]
+def _unmix(design: Design) -> SparseMatrix:
+    """From coefficients to [bias, weights]. Its sums cancel as many digits as centring saved."""
+    if design.centring.unmix is None:
+        each = np.arange(len(design.zero) + 1)
+        values = np.concatenate([np.ones(len(each)), design.zero])
+        return SparseMatrix(
+            np.concatenate([each, 0 * each[1:]]), np.concatenate([each, each[1:]]), Double.of(values)
+        )
+    rows, columns, exact = zip(*design.exact_unmix, strict=True)
+    high, low = [float(value) for value in exact], [float(value - Fraction(float(value))) for value in exact]
+    return SparseMatrix(np.array(rows), np.array(columns), Double(np.array(high), np.array(low)))
 
 
 def _residual_products(task: Task, answer: Double) -> Double:
@@ -114,7 +122,7 @@ def _products(design: Design, block: Expansion, combination: Double) -> Double:
         _sliced(design, block.source),
     )
     residual = matrix.transposed_times(combination)
-    weighted = residual if weight is None else residual * Double(weight, 0 * weight)
+    weighted = residual if weight is None else residual * Double.of(weight)
     products, squares = matrix.times(weighted), (weighted.high @ residual.high)[None]
     return Double(
         xp.concatenate([products.high[:-1], squares]), xp.concatenate([products.low[:-1], 0 * squares])
