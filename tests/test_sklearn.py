@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.feature_selection import SelectFromModel
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
@@ -40,6 +40,13 @@ def test_weighted_fit_equals_linear_regression(method):
     assert_allclose(ours.coef_, theirs.coef_, rtol=1e-8)
     assert ours.intercept_ == pytest.approx(theirs.intercept_)
     assert (ours.n_iter_ > 0) == (method == "descent")
+
+
+@METHODS
+def test_l1_is_lassos_alpha(method):
+    ours, theirs = Regressor(method=method, l1=1.5).fit(X, y), Lasso(1.5, tol=1e-12)
+    assert_allclose(ours.predict(X), make_pipeline(StandardScaler(), theirs).fit(X, y).predict(X))
+    assert (ours.coef_ == 0).tolist() == (theirs.coef_ == 0).tolist() == [False, False, True]
 
 
 def test_grid_search_scores_equal_those_of_ridge():

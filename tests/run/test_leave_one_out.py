@@ -5,18 +5,17 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import RidgeCV
 
+import jaxreg
 from jaxreg import InputError
-from jaxreg.run.leave_one_out import leave_one_out, require_leave_one_out
-from jaxreg.run.study import opened
-from tests.oracles import scaled, table
+from tests.oracles import allow_warnings, scaled, table
 
+pytestmark = allow_warnings
 L2 = [0.01, 1.0, 300.0]
 
 
 def errors(X, y, **options):
-    with opened(X, y, options, "sweep") as study:
-        require_leave_one_out(study.groups[0])
-        return leave_one_out(study.task(study.groups[0]))
+    columns = jaxreg.sweep(X, y, cv="loo", **options).columns
+    return columns["cv_mse"], columns["cv_se"]
 
 
 def refitted(Z, y, l2, weight, intercept=True, left_out=None):
