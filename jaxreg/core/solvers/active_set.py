@@ -8,7 +8,7 @@ Products of a matrix and a vector use `dot`: with few rows `@` keeps the GIL, an
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -97,6 +97,11 @@ class ActiveSet:
         if start is not None and (guesses := np.flatnonzero(start * lasso.lengths)).size:
             self._admit(guesses, start)
             self._move(start[self.members])
+
+    def aim(self, target: Vector, tilt: Vector, doubt: Vector) -> None:
+        """Turn to another problem in the same columns."""
+        self.lasso = replace(self.lasso, target=target, tilt=tilt, doubt=doubt)
+        self.residual = target - self.weights.dot(self.support.columns)
 
     def minimise(self, l1: float) -> Vector:
         # Under a lighter penalty than this, it would pay to fit the rounding of dependent columns.

@@ -29,8 +29,12 @@ _CONTRACTION = 0.1  # A Hessian is kept while each step cuts the imbalance to th
 
 
 class Hessian(NamedTuple):
-    chosen: Indices  # the parameters of the working set, in order
-    factor: Matrix
+    """Whatever the weights do, the bias follows them to its own optimum. So it is solved for first."""
+
+    chosen: Indices  # the weights of the working set, as positions among the parameters
+    bend: Vector  # of the bias, if there is one
+    means: Matrix  # how far it falls as each weight rises
+    search: ActiveSet  # of the weights. It keeps its factorisation for as long as this Hessian serves.
     damping: float
 
 
@@ -78,26 +82,26 @@ class ProximalNewton:
 
     def _hessian(self, objective: Sparse, point: Point, kept: Hessian | None, damping: float) -> Hessian:
         """In the weights that are not 0, and as many again of those nearest to leaving it."""
-        excess = (abs(point.gradient) - self.l1) / nonzero(objective.lengths)
+        free, excess = objective.free, (abs(point.gradient) - self.l1) / nonzero(objective.lengths)
         excess[(point.params != 0) | ~objective.is_weight] = np.inf
-        if kept is not None and not (np.delete(excess, kept.chosen) > 0).any():
+        if kept is not None and not (np.delete(excess, kept.chosen)[free:] > 0).any():
             return kept
         chosen = np.sort(np.argsort(-excess, kind="stable")[: 16 + 2 * np.count_nonzero(point.params)])
-        return Hessian(chosen, objective.curvature_in(chosen, point.params, damping), damping)
+        ones, columns = np.split(objective.curvature_in(chosen, point.params, damping).T, [free])
+        bend, weights = np.asarray(nonzero(np.sum(ones**2, axis=1))), point.params[chosen[free:]]
+        means = columns @ ones.T / bend[None]
+        model = Lasso(columns - means @ ones, np.zeros(ones.shape[1]), objective.ridge, tilt=0 * weights)
+        return Hessian(chosen[free:], bend, means, ActiveSet(model, start=weights), damping)
 
     def _proximal_step(self, objective: Sparse, point: Point, hessian: Hessian) -> Vector:
-        """Whatever the weights do, the bias follows them to its own optimum, so it is solved for first."""
-        free, chosen = objective.free, hessian.chosen[objective.free :]
-        ones, columns = hessian.factor.T[:free], hessian.factor.T[free:]
-        bend, weights = nonzero(np.sum(ones**2, axis=1)), point.params[chosen]
-        means = columns @ ones.T / bend[None]
-        centred = columns - means @ ones
-        tilt = point.gradient[chosen] - objective.ridge * weights - means @ point.gradient[:free]
-        doubt = DOUBT * point.pull * objective.lengths[chosen]
-        model = Lasso(centred, weights @ centred, objective.ridge, tilt, doubt)
-
-        step = np.zeros_like(point.params)
-        step[chosen] = ActiveSet(model, start=weights).minimise(self.l1) - weights
+        (chosen, bend, means, search, _), free = hessian, objective.free
+        weights, step = point.params[chosen], np.zeros_like(point.params)
+        search.aim(
+            target=weights @ search.lasso.columns,
+            tilt=point.gradient[chosen] - objective.ridge * weights - means @ point.gradient[:free],
+            doubt=DOUBT * point.pull * objective.lengths[chosen],
+        )
+        step[chosen] = search.minimise(self.l1) - weights
         step[:free] = -point.gradient[:free] / bend - step[chosen] @ means
         return step
 
