@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import jaxreg
-from jaxreg.cli import cache, flags, pictures, signals, studies
+from jaxreg.cli import cache, flags, pictures, predictions, signals, studies
 from jaxreg.cli.flags import Flag
 from jaxreg.errors import FitWarning, InputError, Interrupted, options_spelt
 
@@ -95,22 +95,18 @@ def check(file: str, target: str | None = None, json: bool = False, **options: A
     return OK if result["ok"] else FAILED
 
 
-@command(flags.OUTPUT | flags.READ, required=("model", "file"))
-def predict(model: str, file: str, output: str | None = None, **read: Any) -> int:
+@command(predictions.FLAGS | flags.OUTPUT | flags.READ, required=("model", "file"))
+def predict(model: str, file: str, output: str | None = None, **options: Any) -> int:
     """Write a saved model's predictions as CSV, a row for each row of FILE."""
     from jaxreg.results.output import replacing
 
-    batches = jaxreg.load(model).predict_batches(file, **read)
+    table = predictions.output_of(jaxreg.load(model), file, **options)
     with (
         replacing(output, [Path(model), *_files_of(file)])
         if output not in (None, "-")
         else nullcontext(sys.stdout.buffer) as out
     ):
-        header = b"prediction\n"  # Held back, so that input refused at once leaves no output.
-        for batch in batches:
-            out.write(header + "\n".join([*map(repr, batch.tolist()), ""]).encode())
-            header = b""
-        out.write(header)
+        table.write(out)
     return OK
 
 
@@ -139,6 +135,7 @@ def _estimate(
     save: str | None = None,
     save_sweep: str | None = None,
     also_read: Sequence[Path] = (),
+    test: Sequence[str] = (),
     **options: Any,
 ) -> int:
     from jaxreg.cli import report
@@ -157,7 +154,8 @@ def _estimate(
         raise
     if save_sweep is not None and isinstance(result, jaxreg.Sweep):
         result.save(save_sweep)
-    print(report.result(result, json), flush=True)
+    tests = [result.test(test)] if test and isinstance(result, jaxreg.Fit) else []
+    print(report.result(result, json, options, tests), flush=True)
     statuses = result.columns["status"] if isinstance(result, jaxreg.Sweep) else [result.status]
     has_failed = all(status in ("diverged", "unbounded") for status in statuses)
     if save is not None and has_failed:

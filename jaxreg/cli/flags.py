@@ -48,9 +48,9 @@ READ = {
     "skip_lines": Flag("Lines of the file to pass over, such as 2,5-7,40-", "LINES", repeats=True),
 }
 DATA = {
-    "target": Flag("The column to predict. Default: the last.", "NAME"),
+    "target": Flag("The column to predict, or a term: log(price). Default: the last.", "NAME"),
     "features": Flag(
-        "Terms, such as size,size^2,sqrt(age),a*b. Default: all other columns.", "A,B", repeats=True
+        "Terms, such as a,a^2,log(b),a*b,a/b,category(c). Default: all other columns.", "A,B", repeats=True
     ),
     "degree": Flag("Add all products of the features up to this degree.", "N", whole_number),
     "scale": Flag("auto, none, max, mean, zscore or whiten.", "NAME", str),
@@ -97,6 +97,7 @@ INFERENCE = {
     "counts": Flag("The weights count rows. Default: they are relative.", spellings=("--counts",)),
     "cov_type": Flag("nonrobust, or HC0 to HC3 for errors that allow unequal variances.", "NAME"),
     "cluster": Flag("The column that names each row's cluster.", "NAME"),
+    "test": Flag("Test that these are all 0. A text column stands for its levels.", "A,B", repeats=True),
 }
 JSON = {"json": Flag("Print one JSON object.", spellings=("--json",))}
 PLOT = {
