@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxreg.core.covariance import DEVIATIONS, lengths_along
 from jaxreg.core.gram import factor_of, gram_of
-from jaxreg.core.objectives.linear import _with_ones
+from jaxreg.core.objectives.linear import with_ones
 from jaxreg.core.objectives.passes import Block
 from jaxreg.core.spectrum import factorise
 from jaxreg.data.clusters import sums_by_cluster
@@ -83,7 +83,7 @@ class Scores:
 
         def columns(block: Block) -> Array:
             tangent = tangent_at(self._predictor_on_rows, block.X)
-            return _with_ones(tangent.gradients, multipliers(block, tangent))
+            return with_ones(tangent.gradients, multipliers(block, tangent))
 
         return _factor_of(lambda function: self.task.rows.total(lambda block: function(columns(block))))
 

@@ -98,7 +98,7 @@ class Linear(InPasses):
 
         def columns(block: Block) -> Array:
             roots = roots_of(block)
-            scaled = _with_ones(block.X, roots if block.weight is None else roots * block.weight**0.5)
+            scaled = with_ones(block.X, roots if block.weight is None else roots * block.weight**0.5)
             return self.lift.T @ np.asarray(scaled) if is_narrow else scaled
 
         factor = self.factor(self.mean(lambda block: gram_of(columns(block))), columns)
@@ -136,7 +136,7 @@ def _root_of_bend(loss: Loss, prediction: Array, y: Array, damping: Scalar, unit
     return (jnp.sqrt(row_bend(loss, prediction, y, damping, unit)),)
 
 
-def _with_ones(X: Array, roots: Array) -> Array:
+def with_ones(X: Array, roots: Array) -> Array:
     """[1, X] with each row times its root, transposed."""
     if not isinstance(X, np.ndarray):
         return jnp.concatenate([roots[None], X.T * roots[None]])
