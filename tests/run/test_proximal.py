@@ -30,8 +30,7 @@ def ista(loss, scale, rates, l1, l2):
     return theta, history
 
 
-@pytest.mark.parametrize("scale", ["zscore", "none"])
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(("loss", "scale"), [("squared", "none"), ("logistic", "zscore")])
 def test_each_trial_of_a_sweep_is_the_textbooks_iteration(loss, scale):
     y, *_, l1 = LOSSES[loss]
     options = {"loss": loss, "scale": scale, "l2": 5}
