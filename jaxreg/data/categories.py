@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxreg.data.arrays import ArrayTable
+from jaxreg.data.schema import Schema
 from jaxreg.data.tables import Column, Table
 from jaxreg.data.terms import Factor, Term
 from jaxreg.errors import InputError, listing, option
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Array, Vector
+    from jaxreg.core.arrays import Array, Matrix, Vector
 
 MAX_LEVELS = 1000
 
@@ -52,9 +53,20 @@ def _as_category(table: Table | ArrayTable, column: Column) -> Column:
     return Column(name, "category", levels, column.unit)
 
 
-def level_codes(column: Column, cells: Array, start: int) -> Vector:
+def coded(schema: Schema, X: Array, start: int, idle: float) -> Matrix:
+    """From the table's own columns, those of the schema. `idle` takes the place of an idle level."""
+    cells = np.array(X, float)
+    for column, values in zip(schema.columns, cells.T, strict=True):
+        if column.name in schema.categories:
+            values[:] = _level_codes(schema.with_idle_levels(column), values, start)
+        if column.name in schema.idle_levels:
+            values[values >= len(column.levels)] = idle
+    return cells
+
+
+def _level_codes(column: Column, values: Vector, start: int) -> Vector:
     """The position of each cell among the levels; NaN where it is missing."""
-    values, levels = np.asarray(cells, float), np.array([*column.levels, "nan"], float)
+    levels = np.array([*column.levels, "nan"], float)
     order = np.argsort(levels)
     codes = order[np.searchsorted(levels[order], values)]
     if (is_unknown := (levels[codes] != values) & ~np.isnan(values)).any():

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from jaxreg.data.arrays import ArrayTable, is_pandas, is_table
-from jaxreg.data.categories import level_codes, with_categories
+from jaxreg.data.categories import coded, with_categories
 from jaxreg.data.labels import exact
+from jaxreg.data.matching import match_columns, renamed
+from jaxreg.data.schema import Schema
 from jaxreg.data.sides import (
     IF_PRESENT,
     NO_TARGET,
@@ -43,36 +45,6 @@ class Batch(NamedTuple):
     weight: Float[Array, " rows"] | None  # None when all rows count alike
     start: int  # the position of its first row in the whole input
     cluster: Float[Array, " rows"] | None = None  # each row's label
-
-
-@dataclass(frozen=True)
-class Schema:
-    """What a model reads: all it takes to find the same columns in another table."""
-
-    columns: tuple[Column, ...]
-    target: str  # a column's name, or a term
-    weight: str | None
-    layout: tuple[str, ...]  # every column of the table, in order
-    named: bool
-    na_values: tuple[str, ...]  # kept so that `predict` does not take a mark such as -200 for a value
-    cluster: str | None = None
-    set_aside: tuple[str, ...] = ()  # the columns that only the target or the clusters read
-    categories: dict[str, str] = field(default_factory=dict, hash=False)  # "category(a)" -> "a"
-
-    @property
-    def inputs(self) -> list[str]:
-        """The names of all that a row may lack."""
-        sides = [self.target, self.weight or option("sample_weight"), self.cluster or option("cluster")]
-        return [*(self.source_of(column).name for column in self.columns), *sides]
-
-    @property
-    def sources(self) -> tuple[Column, ...]:
-        """The table's own column behind each of `columns`."""
-        return tuple(map(self.source_of, self.columns)) if self.categories else self.columns
-
-    def source_of(self, column: Column) -> Column:
-        name = self.categories.get(column.name)
-        return column if name is None else Column(name, unit=column.unit)
 
 
 @dataclass(frozen=True)
@@ -116,16 +88,10 @@ class Dataset:
             cluster = exact(np.asarray(cluster))
         if cluster is not None and y is not None and (is_unlabelled := np.isnan(cluster)).any():
             y = np.where(is_unlabelled, np.nan, y)
-        return Batch(
-            self._coded(X, rows.start) if self.schema.categories else X, y, weight, rows.start, cluster
-        )
-
-    def _coded(self, X: Array, start: int) -> Array:
-        coded = np.array(X, float)
-        for place, column in enumerate(self.schema.columns):
-            if column.name in self.schema.categories:
-                coded[:, place] = level_codes(column, coded[:, place], start)
-        return coded
+        if not self.schema.is_as_read:
+            # In the fit's own rows any code will do for an idle level, since they do not count.
+            X = coded(self.schema, X, rows.start, idle=0 if self.terms else np.nan)
+        return Batch(X, y, weight, rows.start, cluster)
 
 
 def open_dataset(
@@ -178,7 +144,7 @@ def open_dataset(
         tuple(name for name in _names(target, labels) if name not in used),
         categories,
     )
-    return Dataset(table, schema, terms, left_out, target, weight, _held_apart(table, labels))
+    return Dataset(table, schema, terms, left_out, target, weight, _held_apart(X, table, labels, read))
 
 
 def reopen_dataset(schema: Schema, X: Any, y: object, read: ReadOptions, weight: object = None) -> Dataset:
@@ -189,7 +155,7 @@ def reopen_dataset(schema: Schema, X: Any, y: object, read: ReadOptions, weight:
     if is_pandas(X, "Series") and schema.named and X.index.isin(used).any():
         X = X.to_frame().T  # one row of a DataFrame
     table = _open(X, read, width=len(used) if len(used) > 1 else None)
-    found = _match(schema, used, table, is_frame=is_pandas(X, "DataFrame"))
+    found = match_columns(schema, used, table, is_frame=is_pandas(X, "DataFrame"))
 
     if y is IF_PRESENT:
         y = None if parse_term(schema.target, found.get) else NO_TARGET
@@ -200,7 +166,7 @@ def reopen_dataset(schema: Schema, X: Any, y: object, read: ReadOptions, weight:
     else:
         target = find_target(table, y, table.find)
     return Dataset(
-        table, _renamed(schema, table, found), (), {}, target, find_side(table, weight, "sample_weight")
+        table, renamed(schema, table, found), (), {}, target, find_side(table, weight, "sample_weight")
     )
 
 
@@ -217,12 +183,17 @@ def _target_name(target: Side, table: Table | ArrayTable) -> str:
     return name
 
 
-def _held_apart(table: Table | ArrayTable, labels: Side) -> Side:
+def _held_apart(X: Any, table: Table | ArrayTable, labels: Side, read: ReadOptions) -> Side:
     """Labels of a table in memory are read once. Its numbers can then be passed over where they lie."""
     if table.paths or not isinstance(labels, Column):
         return labels
-    batches = [np.asarray(cells[:, 0], float) for (cells,) in table.read([[labels]], keep_empty=True)]
-    return exact(np.concatenate([np.empty(0), *batches]))
+    rows = slice(None)
+    if is_pandas(X, "DataFrame") and (cells := X.iloc[:, table.names.index(labels.name)]).dtype.kind == "O":
+        # The reader takes text a block at a time, and would meet each label again in every block.
+        rows, distinct = cells.factorize(use_na_sentinel=False)
+        table = open_table(distinct.to_frame(name=labels.name), read)
+    batches = [np.asarray(part[:, 0], float) for (part,) in table.read([[labels]], keep_empty=True)]
+    return exact(np.concatenate([np.empty(0), *batches]))[rows]
 
 
 def _open(
@@ -233,43 +204,6 @@ def _open(
     if isinstance(X, str | os.PathLike) or is_table(X):
         return open_table(X, read, share)
     return ArrayTable(X, width)
-
-
-def _match(schema: Schema, used: list[str], table: Table | ArrayTable, *, is_frame: bool) -> dict[str, str]:
-    """The new table's name for each of the model's columns."""
-    sides = [schema.target, *filter(None, [schema.weight]), *schema.set_aside]
-    found = {name: match for name in (*used, *sides) if (match := table.find(name))}
-    has_all = all(name in found for name in used)
-    if not ((schema.named or has_all) if table.named else schema.named and has_all and is_frame):
-        inputs = [name for name in schema.layout if name not in sides]
-        orders = [order for order in (inputs, schema.layout, used) if len(order) == len(table.names)]
-        if not orders:
-            raise InputError(
-                f"X has {len(table.names)} columns; the model reads {len(used)}: {listing(used)}"
-            )
-        found = dict(zip(orders[0], table.names, strict=True))
-    if missing := [name for name in used if name not in found]:
-        raise InputError(f"X has no column {listing(missing)}. Its columns are {listing(table.names)}")
-    return found
-
-
-def _renamed(schema: Schema, table: Table | ArrayTable, found: dict[str, str]) -> Schema:
-    """For reading the new table."""
-    sources = [_as_in(table, source, found[source.name]) for source in schema.sources]
-    columns = tuple(
-        replace(column, unit=source.unit) if column.name in schema.categories else source
-        for column, source in zip(schema.columns, sources, strict=True)
-    )
-    return replace(
-        schema, columns=columns, categories={name: found[own] for name, own in schema.categories.items()}
-    )
-
-
-def _as_in(table: Table | ArrayTable, column: Column, name: str) -> Column:
-    """New data may leave off a column's unit, but may not change it."""
-    if column.unit and table.choose([name], asked=False)[0] == (Column(name),):
-        return Column(name)
-    return column if name == column.name else replace(column, name=name)
 
 
 def _default_columns(

@@ -198,8 +198,17 @@ def _label(y: Any) -> object:
 
 
 def _follows(values: np.ndarray, cells: np.ndarray, column: Column) -> bool:
-    """Whether equal cells give equal values which, unless the cells are levels, only rise or only fall."""
+    """Whether the values are a function of the cells, and not that plus noise.
+
+    Equal cells must give equal values. And a function turns as often at every other cell as at all of them.
+    """
     order = np.argsort(cells)
-    steps, is_tie = np.diff(values[order]), np.diff(cells[order]) == 0
-    is_monotonic = (steps >= 0).all() or (steps <= 0).all()
-    return bool(steps.any() and not steps[is_tie].any() and (is_monotonic or column.kind == "category"))
+    curve, is_tie = values[order], np.diff(cells[order]) == 0
+    if not (steps := np.diff(curve)).any() or steps[is_tie].any():
+        return False
+    return column.kind == "category" or _turns(curve) == _turns(curve[::2]) == _turns(curve[1::2])
+
+
+def _turns(curve: np.ndarray) -> int:
+    steps = np.diff(curve)
+    return int(np.count_nonzero(np.diff(np.sign(steps[steps != 0]))))

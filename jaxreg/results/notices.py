@@ -21,6 +21,8 @@ def left_out(survey: Survey) -> list[str]:
     for reason in dict.fromkeys(survey.columns_dropped.values()):
         names = [name for name, why in survey.columns_dropped.items() if why == reason]
         notices.append(f"Left out column{'s' * (len(names) > 1)} {listing(names)}: {reason}.")
+    for name, levels in survey.design.features.schema.idle_levels.items():
+        notices.append(f"No row that counts has {listing(levels)} in {name!r}, so predictions there are NaN.")
     return notices
 
 

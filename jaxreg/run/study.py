@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxreg.data.dataset import Dataset, open_dataset
 from jaxreg.data.folds import CrossValidation, Folds, is_splitter, shuffled_folds, split_folds
+from jaxreg.data.idle_levels import without_idle_levels
 from jaxreg.data.memory import hold, hold_if_small
 from jaxreg.data.survey import Survey, take_survey, with_common_levels
 from jaxreg.errors import InputError, option
@@ -99,6 +100,18 @@ class Study:
 
     def task(self, group: Group) -> Task:
         """The group's trials, on all the rows."""
+        is_first, task = not self._surveys, self._surveyed(group)
+        if is_first and _may_have_idle_levels(task):
+            dataset = without_idle_levels(self.dataset, self.runtime)
+            if dataset is not self.dataset:
+                self.dataset, self._surveys = dataset, {}
+                self.dataset = self.runtime.hosts.each(
+                    lambda: self._held_as_needed(is_splitter(self.search.cv))
+                )
+                return self._surveyed(group)
+        return task
+
+    def _surveyed(self, group: Group) -> Task:
         options, folds = group.options, self._folds.dealt_by(group.options.seed)
         design = {
             "degree": options.degree,
@@ -188,6 +201,13 @@ def opened(
         distributed=bool(given.get("distributed")), progress=bool(given.get("progress", True))
     ) as runtime:
         yield Study(X, y, search, given, caller, runtime)
+
+
+def _may_have_idle_levels(task: Task) -> bool:
+    """Finding them takes a pass, which is spared unless the rank is short, as they would make it."""
+    has_lost_rows = task.survey.rows_dropped or task.dataset.weight is not None
+    has_levels = has_lost_rows and any(column.levels for column in task.dataset.schema.columns)
+    return bool(has_levels and not task.problem.has_full_rank)
 
 
 def _on_one_device(value: Any) -> Any:

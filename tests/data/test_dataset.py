@@ -110,6 +110,9 @@ def test_a_category_keeps_its_order_and_its_levels(kind, tmp_path):
         (FRAME, FRAME[["y"]]),
         (FRAME, np.log(FRAME.y)),
         (FRAME, FRAME.y > 5),
+        (FRAME, FRAME.y.between(3, 6)),
+        (FRAME, (FRAME.y - 4) ** 2),
+        (FRAME.round({"y": 0}), FRAME.y.round() % 2),
         (FRAME, np.sqrt(FRAME[["y"]])),
         (pl.from_pandas(FRAME), pl.from_pandas(FRAME)["y"].log()),
         (pl.from_pandas(FRAME), pl.from_pandas(FRAME).select("y")),
@@ -124,6 +127,32 @@ def test_the_column_that_y_was_made_from_is_no_feature(table, y):
 def test_a_feature_that_only_lent_y_its_name_stays():
     assert jaxreg.solve(FRAME[["x", "z"]], 2 * FRAME.x + rng.normal(size=90)).feature_names == ["x", "z"]
     assert_allclose(jaxreg.solve(FRAME[["x"]], 2 * FRAME.x + 1).weights, [2])
+
+
+@pytest.mark.parametrize("noise", [1, 0.1, 0.01])
+def test_noise_shows_that_y_was_not_made_from_its_namesake(noise):
+    for seed in range(1, 11):
+        y = np.sin(FRAME.x) + np.random.default_rng(seed).normal(0, noise, 90)
+        assert jaxreg.solve(FRAME[["x", "z"]], y).feature_names == ["x", "z"]
+        if noise == 1:
+            assert jaxreg.solve(FRAME[["x", "z"]], y > 0).feature_names == ["x", "z"]
+
+
+@allow_warnings
+@pytest.mark.parametrize("options", [{}, {"loss": "poisson"}, {"sample_weight": "w"}])
+@pytest.mark.parametrize(("term", "lost"), [("a", "p"), ("a", "r"), ("category(n)", "p")])
+def test_a_level_that_is_only_in_rows_left_out_has_no_feature(term, lost, options, tmp_path):
+    frame = FRAME.assign(n=FRAME.a.map({"p": 5, "q": 10, "r": 20}), w=1.0 * (FRAME.a != lost))
+    given = frame if "sample_weight" in options else frame.assign(y=frame.y.where(frame.a != lost))
+    with pytest.warns(jaxreg.FitWarning, match="No row that counts has"):
+        jaxreg.solve(given, "y", features=["x", term, f"z*{term}"], **options).save(tmp_path / "model.json")
+    fit = jaxreg.load(tmp_path / "model.json")
+    wanted = jaxreg.solve(frame[frame.a != lost], "y", features=["x", term, f"z*{term}"], **options)
+    assert fit.feature_names == wanted.feature_names
+    assert_allclose(fit.summary(), wanted.summary(), rtol=1e-6)
+    predictions = fit.predict(frame.rename(columns=str.upper))
+    assert_allclose(predictions[frame.a != lost], wanted.predict(frame[frame.a != lost]))
+    assert np.isnan(predictions[frame.a == lost]).all()
 
 
 def test_the_weights_are_never_the_default_target():

@@ -353,6 +353,14 @@ def test_many_clusters_across_the_batches_of_a_file(spelling, loss, tmp_path, mo
     assert_allclose(fit.summary(), wanted.summary(), rtol=1e-7)
 
 
+@pytest.mark.parametrize("kind", ["str", "object", "category"])
+def test_a_frame_of_text_labels_is_read_as_a_file_is(kind):
+    frame = panel()
+    labels = frame.firm.map(lambda firm: {0: None, 1: "NA", 2: "f3 "}.get(firm, f"f{firm}")).astype(kind)
+    wanted = jaxreg.solve(frame[frame.firm > 1].replace({"firm": {2: 3}}), cluster="firm")
+    assert_allclose(jaxreg.solve(frame.assign(firm=labels), cluster="firm").stderr, wanted.stderr)
+
+
 def test_a_column_of_an_array_may_be_the_cluster():
     X, y = table()
     fit = jaxreg.solve(np.column_stack([np.arange(120) % 7, X]), y, cluster="x1")
@@ -366,6 +374,7 @@ def fits(share, files, **shared):
     results = [
         jaxreg.solve(frame[share], "y", cov_type="HC3", **options),
         jaxreg.solve(frame[share], "y", cluster="firm", **options),
+        jaxreg.solve(frame[share], "y", sample_weight=frame.year[share] > 8, **options),
         jaxreg.solve(
             frame[share],
             frame.y[share] > frame.y.mean(),

@@ -1,0 +1,49 @@
+"""Find a fitted model's columns in new data: by name where both sides have names, else by position."""
+
+from dataclasses import replace
+
+from jaxreg.data.arrays import ArrayTable
+from jaxreg.data.schema import Schema
+from jaxreg.data.tables import Column, Table
+from jaxreg.errors import InputError, listing
+
+
+def match_columns(
+    schema: Schema, used: list[str], table: Table | ArrayTable, *, is_frame: bool
+) -> dict[str, str]:
+    """The new table's name for each of the model's columns."""
+    sides = [schema.target, *filter(None, [schema.weight]), *schema.set_aside]
+    found = {name: match for name in (*used, *sides) if (match := table.find(name))}
+    has_all = all(name in found for name in used)
+    if not ((schema.named or has_all) if table.named else schema.named and has_all and is_frame):
+        inputs = [name for name in schema.layout if name not in sides]
+        orders = [order for order in (inputs, schema.layout, used) if len(order) == len(table.names)]
+        if not orders:
+            raise InputError(
+                f"X has {len(table.names)} columns; the model reads {len(used)}: {listing(used)}"
+            )
+        found = dict(zip(orders[0], table.names, strict=True))
+    if missing := [name for name in used if name not in found]:
+        raise InputError(f"X has no column {listing(missing)}. Its columns are {listing(table.names)}")
+    return found
+
+
+def renamed(schema: Schema, table: Table | ArrayTable, found: dict[str, str]) -> Schema:
+    """For reading the new table."""
+    own = {column.name: found[schema.categories.get(column.name, column.name)] for column in schema.columns}
+    names = {name: name if name in schema.categories else new for name, new in own.items()}
+    return replace(
+        schema,
+        columns=tuple(
+            _as_in(table, column, names[column.name], own[column.name]) for column in schema.columns
+        ),
+        categories={name: own[name] for name in schema.categories},
+        idle_levels={names[name]: levels for name, levels in schema.idle_levels.items()},
+    )
+
+
+def _as_in(table: Table | ArrayTable, column: Column, name: str, source: str) -> Column:
+    """New data may leave off a column's unit, but may not change it."""
+    if column.unit and table.choose([source], asked=False)[0] == (Column(source),):
+        column = replace(column, unit="")
+    return column if name == column.name else replace(column, name=name)
