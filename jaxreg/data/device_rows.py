@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import jax
 import numpy as np
 
+from jaxreg.core.algebra import round_up
 from jaxreg.core.objectives.on_device import Deck, DeviceRows
 from jaxreg.core.objectives.passes import Block
 from jaxreg.data.memory import require_memory
@@ -54,12 +55,6 @@ def lay_out_deck(rows: SharedRows, scale: Callable[[Array], Array], batch_size: 
     blocks = -(-sum(counts) // batch_size)
     columns, y, share = _in_blocks(pieces, blocks, -(-max(counts) // blocks))
     return _placed(Deck(columns.transpose(1, 2, 0), y, share), rows)
-
-
-def round_up(count: int, bits: int = 3) -> int:
-    """To a few significant bits, so that there are few shapes to compile for."""
-    unit = 1 << max(count.bit_length() - bits, 0)
-    return -(-count // unit) * unit
 
 
 def _pieces(rows: SharedRows, scale: Callable[[Array], Array]) -> tuple[list[list[Array]], tuple[int, ...]]:

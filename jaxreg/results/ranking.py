@@ -33,12 +33,6 @@ def choose_best(
     return int(firsts(grid.settings)[winner]), ""
 
 
-def ranking_measure(columns: list[str], is_loss_varied: bool) -> str:
-    """Losses of different kinds cannot be compared, but their squared errors can."""
-    measures = ["cv_mse", "cost"] if is_loss_varied else ["cv_loss", "cv_mse", "cost"]
-    return next(name for name in measures if name in columns)
-
-
 def why_costs_differ(grid: Grid) -> str:
     """Why the grid's trials cannot be ranked without validation, if they cannot."""
     is_penalised = any(grid.values("l1", 0)) or any(grid.values("l2", 0))

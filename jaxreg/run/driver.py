@@ -12,18 +12,19 @@ from typing import TYPE_CHECKING, NamedTuple
 import jax
 import numpy as np
 
-from jaxreg.core.algebra import power_of_two
+from jaxreg.core.algebra import power_of_two, round_up
 from jaxreg.core.solver import Status
-from jaxreg.data.device_rows import round_up
 from jaxreg.run import batch
 from jaxreg.run.ledger import Page
 from jaxreg.run.programs import Runs, State
 from jaxreg.run.stretch import Batch, Job, Stretch
+from jaxreg.runtime.threads import CORES, reduce_in_parallel
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices, Mask, Matrix
 
 _LEAST_BATCH, _LEAST_THREAD_SECONDS = 4, 1.5e-6
+_COSTS_WORTH_A_THREAD = 1 << 18
 
 
 class Leg(NamedTuple):
@@ -131,13 +132,23 @@ def _latest(stretches: list[Stretch], count: int) -> State:
 
 
 def _history(stretches: list[Stretch], count: int) -> Matrix:
-    records = max(each.first_record + sum(map(len, each.costs)) for each in stretches)
-    history = np.full((records, count), np.nan)
-    for trials, _, record, pieces in stretches:
-        is_run = trials[-1] - trials[0] + 1 == len(trials)
-        for costs in pieces:
-            history[record : record + len(costs), slice(trials[0], trials[-1] + 1) if is_run else trials] = (
-                costs
-            )
-            record += len(costs)
+    """Most of the time goes on fresh pages of memory, so each core fills some of the records."""
+    history = np.empty((max(each.first_record + sum(map(len, each.costs)) for each in stretches), count))
+
+    def fill(start: int) -> None:
+        own = history[start : start + length]
+        own[:] = np.nan
+        for trials, _, record, pieces in stretches:
+            is_run = trials[-1] - trials[0] + 1 == len(trials)
+            columns = slice(trials[0], trials[-1] + 1) if is_run else trials
+            for costs in pieces:
+                inside, at = (
+                    costs[max(start - record, 0) : max(start + length - record, 0)],
+                    max(record - start, 0),
+                )
+                own[at : at + len(inside), columns] = inside
+                record += len(costs)
+
+    length = max(-(-len(history) // CORES), _COSTS_WORTH_A_THREAD // count, 1)
+    reduce_in_parallel(fill, range(0, len(history), length), lambda *_: None)
     return history.T

@@ -141,7 +141,7 @@ class Task:
     def linear_params(self, coefficients: Vector) -> Vector:
         """Parameters of the `Linear` objective that predict as these coefficients do."""
         slopes = coefficients[1:]
-        if not self.problem.spectrum.has_full_rank:
+        if not self.problem.has_full_rank:
             slopes = self.problem.projection @ slopes
         if not self.options.intercept:
             return slopes
@@ -166,7 +166,7 @@ class Task:
     def _linear_maps(self) -> tuple[Matrix, Matrix, Matrix]:
         """With dependent features, slopes keep to the subspace of those that are shortest when scaled."""
         problem, summary = self.problem, self.problem.summary
-        slopes = np.eye(len(self.shift)) if problem.spectrum.has_full_rank else problem.principal.readout
+        slopes = np.eye(len(self.shift)) if problem.has_full_rank else problem.principal.readout
         lift = np.pad(slopes, ((1, 0), (int(self.options.intercept), 0)))
         lift[0, 0] = self.options.intercept
         moments = np.pad(summary.X / summary.weight**0.5, ((1, 0), (1, 0)))

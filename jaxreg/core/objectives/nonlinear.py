@@ -78,7 +78,8 @@ class Nonlinear(InPasses):
     def steepness(self, params: Vector) -> float:
         """The greatest eigenvalue of JᵀJ/m. For a large model it is an estimate, which errs high."""
         if len(params) <= MOST_JACOBIAN_PARAMETERS:
-            return float(np.linalg.norm(self.jacobian_factor(params), 2) ** 2)
+            _, gram, _ = self._with_gram(self.objective._replace(loss=squared), params, 0.0)
+            return float(np.linalg.eigvalsh(gram)[-1]) if np.isfinite(gram).all() else np.inf
         return float(self.mean(lambda block: np.linalg.norm(self._sketch(params, block), 2) ** 2))
 
     def _point(self, params: Vector, means: Vector) -> Point:
@@ -86,6 +87,12 @@ class Nonlinear(InPasses):
         return Point(params, float(means[0]) + self.penalty_at(params), gradient, float(means[1] ** 0.5))
 
     def _with_jacobian(self, objective: Objective, params: Vector, damping: float) -> tuple[Vector, Matrix]:
+        means, gram, jacobian_of = self._with_gram(objective, params, damping)
+        return means, self.factor(gram, jacobian_of)
+
+    def _with_gram(
+        self, objective: Objective, params: Vector, damping: float
+    ) -> tuple[Vector, Matrix, Callable[[Block], Array]]:
         def of_block(block: Block) -> tuple[Array, Array]:
             sums, jacobian = _sums_and_jacobian(objective, params, self._padded(block), damping, self.unit)
             return sums, block.X.__array_namespace__().asarray(jacobian)
@@ -95,7 +102,7 @@ class Nonlinear(InPasses):
             return np.append(sums, gram_of(jacobian))
 
         means, gram = np.split(self.mean(sums_and_gram), [len(params) + 2])
-        return means, self.factor(gram.reshape(len(params), -1), lambda block: of_block(block)[1])
+        return means, gram.reshape(len(params), -1), lambda block: of_block(block)[1]
 
     def _sketch(self, params: Vector, block: Block) -> Matrix:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (_PROJECTIONS, self.rows.block_length))
