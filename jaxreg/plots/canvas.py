@@ -28,6 +28,8 @@ STAR: dict[str, Any] = {
     "mew": 0.7,
     "ls": "",
     "zorder": 5,
+    "clip_on": False,
+    "in_layout": False,
 }
 # The characters that fit across a panel, in a title and in a legend.
 _TITLE_WIDTH, _LEGEND_WIDTH = 52, 68
@@ -122,11 +124,12 @@ def place_along(axis: Axis, values: pd.Series, *, in_turn: bool = False) -> pd.S
         places, distinct = values.factorize(sort=is_numeric, use_na_sentinel=False)
         name_ticks(axis, distinct.tolist(), most=8 if letter == "x" and is_numeric else 12)
         return type(values)(places, values.index)
-    positive = values[values > 0].to_numpy()
+    positive = np.unique(values[values > 0])
     set_scale = getattr(axis.axes, f"set_{letter}scale")
-    if values.nunique() <= 3 and not is_wide(positive):
+    is_geometric = is_wide(positive) and 4 * np.quantile(positive, 0.5, method="lower") < positive.max()
+    if values.nunique() <= 3 and not is_geometric:
         axis.set_ticks(values.dropna().unique(), [short(each) for each in values.dropna().unique()])
-    elif values.name == "degree" or not is_wide(positive):
+    elif values.name == "degree" or not is_geometric:
         axis.axes.locator_params(letter, integer=values.dtype.kind == "i")
     elif (values <= 0).any():
         set_scale("symlog", linthresh=10 ** np.floor(np.log10(positive.min())))

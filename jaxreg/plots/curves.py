@@ -98,7 +98,8 @@ def _curves(selection: Selection, trace_of: Callable[[Sweep, int], Trace]) -> li
         is_cut = np.isin(sweep.columns["status"][seeds], ["diverged", "pruned", "interrupted"])
         return traces.pooled([trace_of(sweep, seed) for seed in seeds.tolist()], is_cut)
 
-    looks = zip(named.fate, selection.labels(), selection.colours(), named.is_best, strict=True)
+    is_best = named.is_best & (selection.out_of > 1)
+    looks = zip(named.fate, selection.labels(), selection.colours(), is_best, strict=True)
     curves = [Curve(pooled(trial), *look) for trial, look in zip(named.index, looks, strict=True)]
     curves += [Curve(pooled(trial), fate) for trial, fate in selection.background.fate.items()]
     return [curve for curve in curves if len(curve.trace.steps)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -23,16 +23,17 @@ from jaxreg.results import Fit, Sweep
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.figure import Figure, SubFigure
+    from matplotlib.figure import Figure
 
     from jaxreg.run.arguments import Data, Side
 
 # Past this, two features say little about the cost, and their contours are slow to compute.
 _MOST_CONTOUR_FEATURES = 100
-_MOST_COLUMNS, _MOST_PANELS = 3, 40
+_MOST_COLUMNS, _MOST_PANELS = 4, 40
 _ROW_HEIGHT = 4.2  # inches
 _PAIRS = (contours, feature_scatter, scaling)
 
+T = TypeVar("T")
 Plot = partial[Any]  # which lacks only its Axes
 
 
@@ -63,22 +64,26 @@ def _figure(rows: list[list[Plot]]) -> Figure:
     width, height = figure_size(max(sum(map(_panel_count, row)) for row in rows))
     figure = Figure(figsize=(width, height * len(rows)), layout="constrained")
     grid = figure.add_gridspec(len(rows))
-    heights = [_ROW_HEIGHT + _draw_row(figure.add_subfigure(grid[at]), row) for at, row in enumerate(rows)]
+    kinds: dict[object, list[Axes]] = {}
+    heights = []
+    for at, row in enumerate(rows):
+        panels = figure.add_subfigure(grid[at]).subplots(1, sum(map(_panel_count, row)), squeeze=False)[0]
+        free = iter(panels)
+        for plot in row:
+            kinds.setdefault(plot.func, []).append(plot([next(free) for _ in range(_panel_count(plot))]))
+        heights.append(_ROW_HEIGHT + max(map(_legend_drop, panels)) / figure.dpi)
+    for alike in kinds.values():
+        if len(alike) > 1:
+            _share_heights(alike)
     grid.set_height_ratios(heights)
     figure.set_figheight(sum(heights))
     return figure
 
 
-def _draw_row(part: SubFigure, row: list[Plot]) -> float:
-    """Returns the inches that its legends need below it."""
-    panels = part.subplots(1, sum(map(_panel_count, row)), squeeze=False)[0]
-    free = iter(panels)
-    for plot in row:
-        plot([next(free) for _ in range(_panel_count(plot))])
-    if len(row) > 1 and len({plot.func for plot in row}) == 1:
-        _share_heights(panels)
-    drops = [ax.bbox.y0 - legend.get_window_extent().y0 for ax in panels if (legend := ax.get_legend())]
-    return max([*drops, 0]) / part.dpi
+def _legend_drop(ax: Axes) -> float:
+    """How far it hangs below the Axes, in pixels."""
+    legend = ax.get_legend()
+    return max(ax.bbox.y0 - legend.get_window_extent().y0, 0) if legend else 0
 
 
 def _panel_count(plot: Plot) -> int:
@@ -119,10 +124,15 @@ def _of_sweep(sweep: Sweep) -> list[list[Plot]]:
         scores = [partial(cost_against, sweep), partial(heat_map, sweep)]
     if scores and not sweep.columns["steps"].any():  # They were solved exactly.
         curves = [[]]
-    if len(curves) == 1 and len(curves[0] + scores) <= _MOST_COLUMNS:
+    if len(curves) == 1 and len(curves[0] + scores) < _MOST_COLUMNS:
         return [curves[0] + scores]
-    width = -(-len(scores) // -(-len(scores) // (_MOST_COLUMNS + 1)))
-    return [*curves, *(scores[at : at + width] for at in range(0, len(scores), width))]
+    return [*curves, *_wrapped(scores)]
+
+
+def _wrapped(items: list[T]) -> list[list[T]]:
+    """In rows of about one length."""
+    parts = np.array_split(np.arange(len(items)), -(-len(items) // _MOST_COLUMNS)) if items else []
+    return [[items[at] for at in part] for part in parts]
 
 
 def _curve_rows(sweep: Sweep, by: str | None) -> list[list[Plot]]:
@@ -136,7 +146,7 @@ def _curve_rows(sweep: Sweep, by: str | None) -> list[list[Plot]]:
     if len(panels) == 1:
         return [[partial(plot, sweep, where=panels[0]) for plot in plots]]
     plots[0] = _learning_curves_above if len(plots) > 1 else learning_curves
-    return [[partial(plot, sweep, where=where) for where in panels] for plot in plots]
+    return [[partial(plot, sweep, where=where) for where in row] for row in _wrapped(panels) for plot in plots]
 
 
 def _learning_curves_above(sweep: Sweep, ax: Axes, where: dict[str, object]) -> Axes:

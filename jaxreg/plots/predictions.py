@@ -145,7 +145,7 @@ def _finish(ax: Axes, title: str, fits: Sequence[Fit], column: Column) -> Axes:
         name_ticks(ax.xaxis, column.levels, most=16)
     if any(len(_columns(fit)) > 1 for fit in fits):
         title += "\nother columns at typical values"
-    return finish(ax, title, short(column.name), short(fits[0].target), is_crowded=len(fits) > 4)
+    return finish(ax, title, short(column.name, 48), short(fits[0].target, 48), is_crowded=len(fits) > 4 or bool(column.levels))
 
 
 def _score(fit: Fit) -> str:

@@ -68,7 +68,7 @@ def cost_against(
         )
 
     _mark_fates(ax, shown)
-    for at in table.index[table.is_best]:
+    for at in table.index[table.is_best & (setting != "seed")]:  # No seed is best.
         ax.plot(
             table.x[at], table.score[at], label=f"best: {describe(values_of(result, at, [setting]))}", **STAR
         )

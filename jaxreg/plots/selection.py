@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from jaxreg.core.arrays import Indices
 
-_LEADERS, _MOST_IN_BACKGROUND = 6, 200
+_LEADERS, _MOST_IN_BACKGROUND = 6, 100
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Selection:
         return np.flatnonzero(numbers == numbers[trial]) if self.is_pooled else np.array([trial])
 
     def labels(self) -> list[str]:
-        return [describe(values_of(self.sweep, at, self._telling())) or "all" for at in self.named.index]
+        return [describe(values_of(self.sweep, at, self._telling())) or "mean" for at in self.named.index]
 
     def colours(self) -> Sequence[ColorType]:
         return settings.colours_of(self.named, self._telling())

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 def short(value: object, most: int = 32) -> str:
     """A number or a name for a label. A character that no installed font has becomes its \\u escape."""
-    text = f"{value:.3g}" if isinstance(value, float) else str(value)
+    text = f"{float(f'{value:.3g}'):g}" if isinstance(value, float) else str(value)
     text = "".join(each if _font_with(each) else ascii(each)[1:-1] for each in text)
     text = " " * text.startswith("_") + text  # A legend would take it for private, and leave it out.
     return text if len(text) <= most else f"{text[: most - 12]}…{text[-11:]}"

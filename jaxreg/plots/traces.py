@@ -30,8 +30,12 @@ def training(sweep: Sweep, trial: int) -> Trace:
 
 
 def held_out(sweep: Sweep, trial: int) -> Trace:
+    """Up to where the trial and its folds have all stopped. From there on, the record repeats itself."""
     assert sweep.cv_history is not None and sweep.cv_steps is not None
-    return _known(sweep.cv_steps, sweep.cv_history[trial])
+    steps, values = _known(sweep.cv_steps, sweep.cv_history[trial])
+    end = steps[1:][np.diff(values[0]) != 0].max(initial=sweep.columns["steps"][trial])
+    steps, kept = np.unique(steps.clip(max=end), return_index=True)
+    return Trace(steps, values[:, kept])
 
 
 def pooled(seeds: list[Trace], is_cut: Mask) -> Trace:

@@ -109,6 +109,13 @@ def test_held_out_curves_are_the_errors_of_the_iterates_on_other_rows():
     assert steps[-1] == 100 and drawn[-1] < ax.get_ylim()[1] < drawn[0]
 
 
+def test_a_held_out_curve_ends_where_its_trial_has_converged():
+    sweep = jaxreg.sweep(FRAME, y, learning_rate=[0.1, 0.3], cv=0.2)
+    last, error = line(plots.held_out_curves(sweep), "α = 0.3")[-1]
+    assert error == pytest.approx(sweep.table.cv_mse[1])
+    assert sweep[1].steps <= last < 2 * sweep[1].steps < sweep.cv_steps[-1]
+
+
 def test_seeds_make_one_line_and_a_band():
     options = {"batch_size": 16, "steps": 40}
     sweep = jaxreg.sweep(FRAME, y, seed=[0, 1, 2], learning_rate=[0.01, 0.1], **options)
