@@ -101,7 +101,7 @@ def _share_heights(panels: Sequence[Axes]) -> None:
 def _of_fit(fit: Fit, X: Data | None, y: Side | None) -> list[list[Plot]]:
     is_shown = X is not None or has_rows(fit)
     outcome: list[Plot] = []
-    if is_shown and fit.status not in ("diverged", "pruned"):
+    if is_shown and fit.has_model:
         outcome = [partial(plot, fit, X=X, y=y) for plot in (fitted_curve, residuals)]
     if fit.steps or not outcome:
         outcome.insert(0, partial(learning_curves, fit))
@@ -146,7 +146,9 @@ def _curve_rows(sweep: Sweep, by: str | None) -> list[list[Plot]]:
     if len(panels) == 1:
         return [[partial(plot, sweep, where=panels[0]) for plot in plots]]
     plots[0] = _learning_curves_above if len(plots) > 1 else learning_curves
-    return [[partial(plot, sweep, where=where) for where in row] for row in _wrapped(panels) for plot in plots]
+    return [
+        [partial(plot, sweep, where=where) for where in row] for row in _wrapped(panels) for plot in plots
+    ]
 
 
 def _learning_curves_above(sweep: Sweep, ax: Axes, where: dict[str, object]) -> Axes:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxreg.data.dataset import Batch
-from jaxreg.data.tables import Column
 from jaxreg.errors import InputError, listing
 from jaxreg.plots.canvas import GREY, ORANGE, axes, finish, hues, name_ticks
-from jaxreg.plots.rows import MOST_POINTS, Points, draw_dots, fit_of, position_of, rows_of
+from jaxreg.plots.rows import MOST_POINTS, draw_dots, fit_of, rows_of
 from jaxreg.plots.selection import select
+from jaxreg.plots.slices import Slice, most_telling, slice_along
 from jaxreg.plots.text import short
 from jaxreg.results import Fit, Sweep
 
@@ -32,14 +32,19 @@ def fitted_curve(
     X: Data | None = None,
     y: Side | None = None,
 ) -> Axes:
-    """The model along one raw column (default: the one most correlated with the target), over the data."""
+    """The model along one column, over the data, with its 95% intervals if it has them.
+
+    The default is the column most correlated with the target. A term such as a/b may stand for its columns.
+    """
     fit = _usable(result)
     rows = rows_of(fit, X, y, MOST_POINTS)
-    at, ax = _position(fit, column or _most_telling([fit], rows)), axes(ax)
-    draw_dots(ax, rows.X[:, at], rows.y, label="data")
-    _draw_model(ax, fit, _line_through(fit, rows, at), at, "model", ORANGE)
+    cut, ax = slice_along(fit, rows, column or most_telling([fit], rows)), axes(ax)
+    draw_dots(ax, cut.places, rows.y, label="data")
+    _draw_model(ax, fit, cut, "model", ORANGE)
+    if fit.has_intervals:
+        _draw_intervals(ax, fit, cut)
     title = f"Fit: training {_score(fit)}" if fit.has_response else "Fit"
-    return _finish(ax, title, [fit], _columns(fit)[at])
+    return _finish(ax, title, [cut], rows.y, fit.target)
 
 
 def fitted_curves(
@@ -50,7 +55,7 @@ def fitted_curves(
     X: Data | None = None,
     y: Side | None = None,
 ) -> Axes:
-    """Several models of one target along one raw column, over the data of the first.
+    """Several models of one target along one column, over the data of the first.
 
     The keys of a mapping name the curves. Otherwise they are named by their terms, or by their settings.
     """
@@ -60,13 +65,12 @@ def fitted_curves(
             f"these fits have different targets, {listing(targets)}, so they cannot share a plot"
         )
     tables = [rows_of(fit, X, y, MOST_POINTS) for fit in models]
-    column = column or _most_telling(models, tables[0])
-    places, ax = [_position(fit, column) for fit in models], axes(ax)
-    draw_dots(ax, tables[0].X[:, places[0]], tables[0].y, label="data", colour="#909090")
-    for label, fit, rows, at, colour in zip(labels, models, tables, places, hues(len(models)), strict=True):
-        label += f": {_score(fit)}" * fit.has_response
-        _draw_model(ax, fit, _line_through(fit, rows, at), at, label, colour)
-    return _finish(ax, "Fits, with their training scores", models, _columns(models[0])[places[0]])
+    column = column or most_telling(models, tables[0])
+    cuts, ax = [slice_along(fit, rows, column) for fit, rows in zip(models, tables, strict=True)], axes(ax)
+    draw_dots(ax, cuts[0].places, tables[0].y, label="data", colour="#909090")
+    for label, fit, cut, colour in zip(labels, models, cuts, hues(len(models)), strict=True):
+        _draw_model(ax, fit, cut, label + f": {_score(fit)}" * fit.has_response, colour)
+    return _finish(ax, "Fits, with their training scores", cuts, tables[0].y, targets[0])
 
 
 def residuals(
@@ -106,58 +110,38 @@ def _named_trials(sweep: Sweep) -> list[tuple[str, Fit]]:
     return named
 
 
-def _most_telling(fits: Sequence[Fit], rows: Points) -> str:
-    """Of the columns that all these read, the one most correlated with the target in the first's rows."""
-    centred = rows.X - rows.X[:1]
-    links = abs((rows.y - rows.y.mean()) @ centred) / np.maximum(centred.std(axis=0), 1e-300)
-    shared = set.intersection(*({column.name for column in _columns(fit)} for fit in fits))
-    pairs = zip(_columns(fits[0]), links, strict=True)
-    merits = {column.name: -1 if column.levels else link for column, link in pairs if column.name in shared}
-    if not merits:
-        raise InputError("these fits have no column in common, so they cannot share a plot")
-    return max(merits, key=merits.__getitem__)
+def _draw_model(ax: Axes, fit: Fit, cut: Slice, label: str, colour: ColorType) -> None:
+    ax.plot(cut.along, _response(fit, cut.line), "D" if cut.levels else "-", color=colour, lw=2, label=label)
 
 
-def _line_through(fit: Fit, rows: Points, at: int) -> Matrix:
-    """Raw rows that run along one column, and are typical in the others."""
-    columns, x = _columns(fit), rows.X[:, at]
-    typical = [
-        np.bincount(values.astype(int)).argmax() if each.levels else np.quantile(values, 0.5, method="lower")
-        for each, values in zip(columns, rows.X.T, strict=True)
-    ]
-    along = np.arange(len(columns[at].levels)) if columns[at].levels else np.linspace(x.min(), x.max(), 200)
-    line = np.tile(np.array(typical, float), (len(along), 1))
-    line[:, at] = along
-    return line
+def _draw_intervals(ax: Axes, fit: Fit, cut: Slice) -> None:
+    limits = fit.intervals_of(Batch(cut.line, None, None, 0), response=fit.has_response)
+    for prefix, subject, alpha in (("mean_", "the mean", 0.4), ("", "a new row", 0.13)):
+        low, high = limits[f"{prefix}low"], limits[f"{prefix}high"]
+        if np.isnan(low).all():
+            continue
+        style: dict[str, Any] = {"color": ORANGE, "alpha": alpha, "label": f"95% interval for {subject}"}
+        if cut.levels:
+            ax.vlines(cut.along, low, high, lw=min(16, 160 / len(cut.levels)), zorder=0.5, **style)
+        else:
+            ax.fill_between(cut.along, low, high, lw=0, zorder=0.5, **style)
 
 
-def _draw_model(ax: Axes, fit: Fit, line: Matrix, at: int, label: str, colour: ColorType) -> None:
-    style = "D" if _columns(fit)[at].levels else "-"
-    ax.plot(line[:, at], _response(fit, line), style, color=colour, lw=2, label=label)
-
-
-def _finish(ax: Axes, title: str, fits: Sequence[Fit], column: Column) -> Axes:
-    # A curve of high degree may swing so far between the rows that they would shrink to a line.
-    heights = np.asarray(ax.collections[0].get_offsets())[:, 1]
-    if reach := np.ptp(heights):
-        ax.set_ylim(*np.clip(ax.get_ylim(), heights.min() - reach, heights.max() + reach))
-    if column.levels:
-        name_ticks(ax.xaxis, column.levels, most=16)
-    if any(len(_columns(fit)) > 1 for fit in fits):
-        title += "\nother columns at typical values"
-    return finish(ax, title, short(column.name, 48), short(fits[0].target, 48), is_crowded=len(fits) > 4 or bool(column.levels))
+def _finish(ax: Axes, title: str, cuts: Sequence[Slice], y: Vector, target: str) -> Axes:
+    # A curve may swing so far between the rows that they would shrink to a line.
+    if reach := np.ptp(y):
+        ax.set_ylim(*np.clip(ax.get_ylim(), y.min() - reach, y.max() + reach))
+    if levels := cuts[0].levels:
+        name_ticks(ax.xaxis, levels, most=16)
+        ax.set_xlim(-0.5, len(levels) - 0.5)
+    title += "\nother columns at typical values" * any(cut.holds_others for cut in cuts)
+    return finish(
+        ax, title, short(cuts[0].name, 48), short(target, 48), is_crowded=len(cuts) > 4 or bool(levels)
+    )
 
 
 def _score(fit: Fit) -> str:
     return f"{'R²' if fit.loss in ('squared', 'function') else 'share of deviance explained'} = {fit.r2:.4g}"
-
-
-def _columns(fit: Fit) -> tuple[Column, ...]:
-    return fit.predictor.design.features.schema.columns
-
-
-def _position(fit: Fit, column: str) -> int:
-    return position_of(column, [each.name for each in _columns(fit)], "column")
 
 
 def _response(fit: Fit, X: Matrix) -> Vector:
@@ -165,6 +149,6 @@ def _response(fit: Fit, X: Matrix) -> Vector:
 
 
 def _usable(result: Fit | Sweep) -> Fit:
-    if (fit := fit_of(result)).status in ("diverged", "pruned"):
+    if not (fit := fit_of(result)).has_model:
         raise InputError(f"a {fit.status} fit has no predictions to plot. {fit.explain()}")
     return fit

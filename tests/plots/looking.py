@@ -57,3 +57,9 @@ def assert_no_labels_collide(figure):
         boxes = [text.get_window_extent() for text in texts if text.get_text()]
         assert not any(one.overlaps(other) for one, other in combinations(boxes, 2)), ax.get_title()
         assert all(figure.bbox.padded(1).count_contains(box.corners()) == 4 for box in boxes), ax.get_title()
+
+
+def band(collection):
+    """The lower and upper edges of a `fill_between`."""
+    edges = pd.DataFrame(collection.get_paths()[0].vertices).groupby(0)[1]
+    return edges.min().to_numpy(), edges.max().to_numpy()

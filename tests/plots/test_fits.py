@@ -2,7 +2,9 @@ import pickle
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
+import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import jaxreg
@@ -15,6 +17,7 @@ from tests.plots.looking import (
     SCALED,
     X,
     assert_no_labels_collide,
+    band,
     cost,
     iterates,
     limit,
@@ -117,6 +120,50 @@ def test_fitted_curve_holds_other_columns_at_their_medians():
     assert plots.fitted_curve(fit).get_xlabel() == "size"
     ages, curve = line(plots.fitted_curve(fit, column="age"), "model").T
     assert_allclose(curve, EXACT[:3] @ [1, *np.sort(X, axis=0)[249, :2]] + EXACT[3] * ages)
+
+
+def test_the_bands_of_a_log_target_are_those_of_statsmodels():
+    ax = plots.fitted_curve(jaxreg.solve(HOUSING, "log(price)", features=["size", "age"]))
+    along, curve = line(ax, "model").T
+    rows = np.column_stack([np.ones(200), along, np.full(200, np.sort(X[:, 2])[249])])
+    expected = sm.OLS(np.log(y), RAW[:, [0, 1, 3]]).fit().get_prediction(rows).summary_frame()
+    dots, mean, new = ax.collections
+    assert_allclose(dots.get_offsets()[:, 1], np.log(y))
+    assert_allclose(curve, expected["mean"])
+    assert_allclose(band(mean), expected[["mean_ci_lower", "mean_ci_upper"]].T)
+    assert_allclose(band(new), expected[["obs_ci_lower", "obs_ci_upper"]].T)
+    assert ax.get_ylabel() == "log(price)" and len(plots.fitted_curve(jaxreg.fit(FRAME, y)).collections) == 1
+
+
+def test_a_logistic_band_is_of_probabilities():
+    ax = plots.fitted_curve(jaxreg.solve(X[:, 0], y > 400, loss="logistic"))
+    model = sm.GLM(1.0 * (y > 400), RAW[:, :2], sm.families.Binomial()).fit()
+    expected = model.get_prediction(sm.add_constant(line(ax, "model")[:, 0])).conf_int()
+    (_, mean) = ax.collections
+    assert_allclose(band(mean), expected.T, atol=1e-5)
+
+
+def test_a_category_shows_the_mean_of_each_level():
+    ax = plots.fitted_curve(
+        jaxreg.solve(HOUSING, "price", features=["category(bedrooms)"]), column="bedrooms"
+    )
+    means = HOUSING.groupby("bedrooms").price.mean()
+    assert [float(text.get_text()) for text in ax.get_xticklabels()] == list(means.index)
+    assert_allclose(line(ax, "model")[:, 1], means)
+    assert_allclose(means.index[ax.collections[0].get_offsets()[:, 0].astype(int)], HOUSING.bedrooms)
+
+
+def test_a_ratio_stands_for_its_columns_and_a_pole_breaks_the_curve():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"a": random.uniform(1, 2, 60), "b": [-99, 100, *random.uniform(-99, 100, 58)]})
+    table["y"] = table.a / table.b + 0.01 * random.normal(size=60)
+    fit, ratio = jaxreg.solve(table, features=["a/b"]), table.a / table.b
+    ax, best = plots.fitted_curve(fit), np.polyfit(ratio, table.y, 1)
+    assert ax.get_xlabel() == "a/b"
+    assert_allclose(line(ax, "model"), np.column_stack([np.sort(ratio), np.polyval(best, np.sort(ratio))]))
+    b, curve = line(plots.fitted_curve(fit, column="b"), "model").T
+    assert not np.any(b[1:] * b[:-1] <= 0) and np.isnan(b).sum() == 1
+    assert_allclose(curve[~np.isnan(b)], np.polyval(best, np.sort(table.a)[29] / b[~np.isnan(b)]))
 
 
 def test_a_fit_without_its_rows_asks_for_them(tmp_path):

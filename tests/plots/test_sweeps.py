@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -15,6 +14,7 @@ from tests.plots.looking import (
     SCALED,
     X,
     assert_no_labels_collide,
+    band,
     cost,
     history,
     limit,
@@ -87,12 +87,6 @@ def test_heat_map_puts_each_trial_in_its_cell():
 
 def labels(ax):
     return [text.get_text() for text in ax.get_legend().get_texts()]
-
-
-def band(collection):
-    """The lower and upper edges of a `fill_between`."""
-    edges = pd.DataFrame(collection.get_paths()[0].vertices).groupby(0)[1]
-    return edges.min().to_numpy(), edges.max().to_numpy()
 
 
 def test_held_out_curves_are_the_errors_of_the_iterates_on_other_rows():
