@@ -1,7 +1,6 @@
 """Choose how a task's trials are run."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -52,4 +51,4 @@ def _apart_by_l1(task: Task, method: Method) -> Iterator[Trials]:
         return
     for name, lanes in ("no l1", np.flatnonzero(~has_l1)), ("l1", np.flatnonzero(has_l1)):
         half = task.part(name, group=group.take(lanes), legs=legs_of(task.legs, lanes))
-        yield from (replace(trials, lanes=lanes[trials.lanes]) for trials in method(half))
+        yield from (trials.changed(lanes=lanes[trials.lanes]) for trials in method(half))

@@ -1,7 +1,6 @@
 """Trials that go straight to their optima are kept in a checkpoint as they finish."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -29,4 +28,4 @@ def fit_or_recall(task: Task) -> Iterator[Trials]:
 def fit_some(task: Task, lanes: np.ndarray) -> Iterator[Trials]:
     if len(lanes):
         some = task.part(f"last {len(lanes)}", group=task.group.take(lanes))
-        yield from (replace(trials, lanes=lanes[trials.lanes]) for trials in fit_task(some))
+        yield from (trials.changed(lanes=lanes[trials.lanes]) for trials in fit_task(some))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -43,6 +43,10 @@ class Trials:
     jacobian: Spectrum[np.ndarray] | None = None  # of a user's model, at the optimum of a single trial
     causes: dict[int, str] = field(default_factory=dict)  # of some rows' statuses
     curve: Float[Array, "trials marks 2"] | None = None  # of a fold's descent: its held-out `Errors`
+
+    def changed(self, **changes: Any) -> Trials:
+        """`dataclasses.replace` would work out the lazy field."""
+        return Trials(**vars(self) | changes)
 
     def take(self, rows: Indices) -> Trials:
         causes = {new: self.causes[old] for new, old in enumerate(rows.tolist()) if old in self.causes}

@@ -92,7 +92,7 @@ def with_fold_verdicts(trials: Trials, validation: Validation) -> Trials:
         np.flatnonzero(is_let_down).tolist(), "That was in a fold; on all the rows it converged."
     )
     solution = trials.solution._replace(status=np.where(is_let_down, worst, status))
-    return replace(trials, solution=solution, causes=trials.causes | causes)
+    return trials.changed(solution=solution, causes=trials.causes | causes)
 
 
 def _ends(task: Task, legs: tuple[Leg, ...]) -> Indices:
