@@ -9,9 +9,10 @@ import numpy as np
 
 from jaxreg.core.algebra import column_lengths, nonzero
 from jaxreg.core.gram import has_eigenvalues_above
+from jaxreg.core.spectrum import are_dependent
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Matrix, Vector
+    from jaxreg.core.arrays import Mask, Matrix, Vector
 
 # Beyond this condition number, three of the sixteen digits are at risk.
 ILL_CONDITIONED = 1e3
@@ -34,11 +35,15 @@ class Cholesky:
         return int(np.count_nonzero(self.root.diagonal()))
 
     @property
-    def seen(self) -> Vector:
-        """With no ridge: the share of each column's axis that lies in the span of the rows."""
-        return (
-            column_lengths(self.root.T @ self.matrix) ** 2 if self.is_wide else np.sign(self.root.diagonal())
-        )
+    def is_dependent(self) -> Mask:
+        """With no ridge: the columns that others can stand in for."""
+        if not self.is_wide:
+            return np.zeros(len(self.root), bool)
+        # For most columns of a very wide matrix, a bound on their share is enough.
+        shares = column_lengths(self.matrix) ** 2 * np.linalg.eigvalsh(self.root.T @ self.root)[-1]
+        is_in_doubt = shares > 0.99
+        shares[is_in_doubt] = column_lengths(self.root.T @ self.matrix[:, is_in_doubt]) ** 2
+        return are_dependent(shares)
 
     @property
     def inverse_root(self) -> Matrix:

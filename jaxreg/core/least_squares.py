@@ -22,7 +22,7 @@ from jaxreg.core.basis import Basis, Centring, Scaling, Whitening
 from jaxreg.core.cholesky import ILL_CONDITIONED, Cholesky, cholesky
 from jaxreg.core.columns import Columns, describe_columns, scaled_basis
 from jaxreg.core.gram import SMALL_WORK
-from jaxreg.core.spectrum import Spectrum, factorise, graded_svd
+from jaxreg.core.spectrum import Spectrum, are_dependent, factorise, graded_svd
 from jaxreg.core.summary import Summary
 
 if TYPE_CHECKING:
@@ -88,9 +88,10 @@ class LeastSquares:
     @cached_property
     def is_dependent(self) -> Mask:
         """The features that others can stand in for."""
+        if self._factor is None:
+            return are_dependent(column_lengths(self.spectrum.right.T) ** 2) & ~self.basis.is_constant
         with self.factorising():
-            seen = self._factor.seen if self._factor else column_lengths(self.spectrum.right.T) ** 2
-        return (seen > 0) & (seen < 1 - 1e-9) & ~self.basis.is_constant
+            return self._factor.is_dependent
 
     @cached_property
     def inverse_root(self) -> Matrix:

@@ -14,7 +14,7 @@ from jaxreg.core.gram import WEAK
 if TYPE_CHECKING:
     import jax
 
-    from jaxreg.core.arrays import Array, Matrix, Vector
+    from jaxreg.core.arrays import Array, Mask, Matrix, Vector
 
 A = TypeVar("A", np.ndarray, "jax.Array")
 _LARGE = 128
@@ -74,6 +74,11 @@ def factorise(matrix: A, remoteness: A | None = None) -> Spectrum[A]:
     is_real = singular > xp.maximum(rounding, column_lengths(right * noise[:, None]))
     right = xp.where(is_live[:, None] | ~is_real[None], right, 0)
     return Spectrum(lengths, left, singular, right, is_real)
+
+
+def are_dependent(shares: Vector) -> Mask:
+    """From the share of each column's axis that lies in the span of the rows. A column of zeros has none."""
+    return (shares > 0) & (shares < 1 - 1e-9)
 
 
 def surely_has_full_rank(lengths: Array, inverse_root: Array, remoteness: Array) -> Array:

@@ -103,6 +103,8 @@ class ArrayTable:
         raise InputError("y is missing: pass an array, or the name of a column")
 
     def choose(self, names: Sequence[str], *, asked: bool) -> tuple[tuple[Column, ...], dict[str, str]]:
+        if tuple(names) == self.names:
+            return self._columns, {}
         return tuple([self._columns[self._positions[name]] for name in names]), {}
 
     def read(

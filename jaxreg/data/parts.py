@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from jaxreg.core.algebra import column_lengths
 from jaxreg.core.gram import SMALL_WORK, factor_of
 from jaxreg.core.least_squares import LeastSquares, pose
 from jaxreg.core.summary import Summary, merge, summarise_factor
@@ -63,10 +64,7 @@ def pose_part(part: Part, design: Design, scale: str, intercept: bool, ddof: int
         raise InputError(
             f"{option('ddof', 1)} needs more than one row; the weights add up to {summary.weight:g}"
         )
-    spans = [np.maximum(A.max(axis=0, initial=0), -A.min(axis=0, initial=0)) for A in (summary.X, summary.Y)]
-    sizes = np.maximum(np.abs(summary.means), np.append(*spans) / summary.weight**0.5)
-    if (is_extreme := ~(sizes < 1e140) | ((sizes > 0) & (sizes < 1e-140))).any():
-        raise _out_of_range(design, 1 + int(is_extreme.argmax()))
+    _require_squares(summary, design)
     threads = partial(factorising, min(summary.X.shape))
     problem = pose(summary, part.rows, part.extremes, design.centring, scale, intercept, ddof, threads)
     if not intercept and problem.basis.is_constant.all():
@@ -124,6 +122,16 @@ def _extremes(_: Design, block: Expansion) -> Matrix:
 
 def _greater(left: Matrix, right: Matrix) -> Matrix:
     return np.maximum(left, right)
+
+
+def _require_squares(summary: Summary, design: Design) -> None:
+    lengths = np.append(column_lengths(summary.X), np.linalg.norm(summary.Y))
+    sizes = np.maximum(np.abs(summary.means), lengths / summary.weight**0.5)
+    is_extreme, is_tiny = ~(sizes < 1e140), sizes < 1e-140
+    if is_tiny.any():  # Its squares may have vanished, or it may be 0.
+        is_extreme |= is_tiny & ((sizes > 0) | summary.deviations.any(axis=0))
+    if is_extreme.any():
+        raise _out_of_range(design, 1 + int(is_extreme.argmax()))
 
 
 def _out_of_range(design: Design, column: int) -> InputError:

@@ -29,7 +29,7 @@ from jaxreg.runtime.hosts import Hosts
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices, Matrix, Vector
 
-_ORIGIN_ROWS = 101
+_ORIGIN_ROWS, _ORIGIN_CELLS, _FEWEST_ORIGIN_ROWS = 101, 100_000, 21
 
 
 @dataclass(frozen=True)
@@ -149,17 +149,18 @@ def _missing_by_column(tally: Tally, schema: Schema, hosts: Hosts) -> dict[str, 
 def _from_first_counted_row(stream: Iterator[Batch], tally: Tally) -> tuple[Iterator[Batch], Batch | None]:
     """The stream from its first batch with a row that counts, and a few such rows of it to centre on."""
     for batch in stream:
-        picks = fetch(batch, _spaced(np.arange(0, len(batch.X), max(len(batch.X) // _ORIGIN_ROWS, 1))))
+        count = min(max(_ORIGIN_CELLS // batch.X.shape[1], _FEWEST_ORIGIN_ROWS), _ORIGIN_ROWS)
+        picks = fetch(batch, _spaced(np.arange(0, len(batch.X), max(len(batch.X) // count, 1)), count))
         if not counted_rows(picks).all():
-            picks = fetch(batch, _spaced(np.flatnonzero(counted_rows(batch))))
+            picks = fetch(batch, _spaced(np.flatnonzero(counted_rows(batch)), count))
         if len(picks.X):
             return chain(iter([batch]), stream), picks
         tally.add(batch, counted_rows=0)
     return stream, None
 
 
-def _spaced(rows: Indices) -> Indices:
-    return rows[:: max(-(-len(rows) // _ORIGIN_ROWS), 1)]
+def _spaced(rows: Indices, count: int) -> Indices:
+    return rows[:: max(-(-len(rows) // count), 1)]
 
 
 def _summarise_stream(

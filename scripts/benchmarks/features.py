@@ -50,6 +50,7 @@ def cases(size, folder):
     plain = list(SHAPES)[:5]
     for method in (jaxreg.fit, jaxreg.solve):
         yield from each(method.__name__, partial(least_squares, method), SHAPES)
+    yield from each("ridge", ridge, ["200 × 5,000", "50,000 × 1,000"])
     yield from each("fit, DataFrame", from_frame, plain)
     yield from each(
         "Regressor", partial(least_squares, lambda X, y: jaxreg.sklearn.Regressor().fit(X, y)), plain
@@ -89,6 +90,13 @@ def exact_peers(X, y, **fitting):
 def least_squares(method, X, y):
     tolerance = 1e-4 if X.dtype == "float32" else 1e-8
     return lambda: method(X, y).predict(X[:50]), exact_peers(X, y), partial(close, tolerance=tolerance)
+
+
+def ridge(X, y):
+    return (
+        lambda: jaxreg.solve(X, y, l2=1, scale="none").weights,
+        {"Ridge": lambda: Ridge(1).fit(X, y).coef_},
+    )
 
 
 def from_frame(X, y):
