@@ -14,12 +14,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 import jax
-from benchmarks import features, headline, optima, processes
+from benchmarks import features, headline, inference, optima, processes, studies
 from benchmarks.timing import HEADING, measure
 
 GROUPS = {
     "headline": headline.cases,
     "optima": optima.cases,
+    "inference": inference.cases,
+    "studies": studies.cases,
     "features": features.cases,
     "processes": processes.cases,
 }

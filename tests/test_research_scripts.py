@@ -37,3 +37,9 @@ def test_make_figures_writes_the_images_of_the_docs(tmp_path):
 def test_a_penalty_for_each_feature_predicts_best(capsys):
     none, shared, separate = map(float, re.findall(r"\d+\.\d+", conclusion("tune_penalties.py", capsys)))
     assert separate < shared < none
+
+
+def test_a_study_runs_from_start_to_figure(tmp_path, capsys):
+    runpy.run_path(str(ROOT / "scripts" / "tune_network.py"))["main"](tmp_path)
+    assert 0.007 < float(re.search(r"error of ([\d.]+)", capsys.readouterr().out)[1]) < 0.02
+    assert (tmp_path / "curves.pdf").read_bytes().startswith(b"%PDF")
