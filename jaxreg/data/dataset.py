@@ -30,7 +30,7 @@ from jaxreg.data.sides import (
     part_of,
 )
 from jaxreg.data.tables import Column, ReadOptions, Table, open_table
-from jaxreg.data.terms import EXAMPLES, Factor, Term, distinct, parse_term
+from jaxreg.data.terms import EXAMPLES, Term, distinct, parse_term, plain_terms
 from jaxreg.errors import InputError, listing, option, warn
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ def open_dataset(
     categories: dict[str, str] = {}
     if features is None:
         columns, left_out = _default_columns(table, _names(target, weight, labels), origin)
-        terms: tuple[Term, ...] = tuple([(Factor(column.name),) for column in columns])
+        terms = plain_terms(tuple([column.name for column in columns]))
     else:
         terms = _parse(features, table, target)
         names = list(dict.fromkeys(factor.column for term in terms for factor in term))

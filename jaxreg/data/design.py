@@ -20,7 +20,7 @@ import numpy as np
 from jaxreg.core.basis import Centring
 from jaxreg.core.double import Double
 from jaxreg.data.dataset import Schema
-from jaxreg.data.terms import Factor, Term, parse_term, term_name
+from jaxreg.data.terms import Factor, Term, parse_term, plain_terms, term_name
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -93,7 +93,8 @@ class Features:
     @cached_property
     def is_plain(self) -> bool:
         """Whether the factors are just the columns."""
-        return self.factors == [(column.name, "", 0, False) for column in self.schema.columns]
+        names = tuple([column.name for column in self.schema.columns])
+        return self.factors == list(chain.from_iterable(plain_terms(names)))
 
     @cached_property
     def sources(self) -> list[int]:
@@ -175,13 +176,6 @@ class Design:
         slopes, unmix = coefficients[1:], self.centring.unmix
         bias = coefficients[0] + self.zero @ slopes + self.origin[-1]
         return np.append(bias, slopes if unmix is None else unmix @ slopes)
-
-    def original_exactly(self, coefficients: Sequence[Fraction]) -> list[Fraction]:
-        """`original` without rounding: its sums cancel as many digits as centring saved."""
-        totals = [Fraction(self.origin[-1]), *[Fraction()] * len(self.features.terms)]
-        for row, column, value in self.exact_unmix:
-            totals[row] += value * coefficients[column]
-        return totals
 
     @cached_property
     def exact_unmix(self) -> list[tuple[int, int, Fraction]]:

@@ -12,6 +12,8 @@ def match_columns(
     schema: Schema, used: list[str], table: Table | ArrayTable, *, is_frame: bool
 ) -> dict[str, str]:
     """The new table's name for each of the model's columns."""
+    if table.names == schema.layout:
+        return dict(zip(table.names, table.names, strict=True))
     sides = [schema.target, *filter(None, [schema.weight]), *schema.set_aside]
     found = {name: match for name in (*used, *sides) if (match := table.find(name))}
     has_all = all(name in found for name in used)
@@ -30,6 +32,8 @@ def match_columns(
 
 def renamed(schema: Schema, table: Table | ArrayTable, found: dict[str, str]) -> Schema:
     """For reading the new table."""
+    if table.names == schema.layout and not any(column.unit for column in schema.columns):
+        return schema
     own = {column.name: found[schema.categories.get(column.name, column.name)] for column in schema.columns}
     names = {name: name if name in schema.categories else new for name, new in own.items()}
     return replace(

@@ -62,6 +62,7 @@ def find_side(table: Table | ArrayTable, value: object, argument: str) -> Side:
 def find_target(table: Table | ArrayTable, y: object, find: Callable[[str], str | None]) -> Side:
     """Values, a column or a term. `find` gives the table's name for a column."""
     _refuse_several_targets(y, find)
+    y = _lone_name(y)
     if not isinstance(y, str):
         return find_side(table, y, "y")
     if (term := parse_term(y, find)) is None:
@@ -81,7 +82,7 @@ def find_cluster(table: Table | ArrayTable, cluster: object) -> Side:
         return None
     if _are_names(cluster, table.find) or _width(cluster) > 1:
         raise InputError(f"{option('cluster')} takes one column, or one label for each row")
-    if not isinstance(cluster, str | int):
+    if not isinstance(cluster := _lone_name(cluster), str | int):
         return as_labels(cluster)
     return Column(_name_in(table, cluster, "cluster"), "label")
 
@@ -129,6 +130,7 @@ def origin_of(y: object, target: Side, table: Table | ArrayTable) -> tuple[Colum
 
 
 def check_weights(weight: Array | None, start: int) -> None:
+    weight = None if weight is None else np.asarray(weight)  # On a device, each step would compile.
     if weight is not None and (bad := (weight < 0) | (weight == float("inf"))).any():
         row = int(bad.argmax())
         raise InputError(
@@ -178,6 +180,15 @@ def _are_names(value: object, find: Callable[[str], object]) -> bool:
         value = [name.strip() for name in value.split(",")]
     is_list = isinstance(value, list | tuple) and len(value) > 1
     return is_list and all(isinstance(name, str) and find(name) for name in value)  # type: ignore[attr-defined]
+
+
+def _lone_name(value: object) -> object:
+    """["price"] is "price"."""
+    return (
+        value[0]
+        if isinstance(value, list | tuple) and len(value) == 1 and isinstance(value[0], str)
+        else value
+    )
 
 
 def _width(values: Any) -> int:

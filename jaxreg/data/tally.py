@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxreg.data.blocks import missing_cells, take
+from jaxreg.data.blocks import fetch, missing_cells
 from jaxreg.data.dataset import Batch
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Tally:
         while batch.start + len(batch.X) > self._room * self._stride:
             self._stride *= 2
         picks = np.arange(-batch.start % self._stride, len(batch.X), self._stride)
-        X, y, weight, *_ = take(batch, picks)
+        X, y, weight, *_ = fetch(batch, picks)
         new = np.column_stack([batch.start + picks, np.zeros(len(X)) if y is None else y, X])
         kept = self._sample[self._sample[:, 0] % self._stride == 0]
         self._sample = np.concatenate([kept, new if weight is None else new[np.asarray(weight > 0)]])

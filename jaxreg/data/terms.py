@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain, combinations, combinations_with_replacement, product
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -44,6 +44,12 @@ class Factor(NamedTuple):
 
 # A product of factors. A whole power repeats its factor.
 Term = tuple[Factor, ...]
+
+
+@lru_cache(maxsize=4)
+def plain_terms(names: tuple[str, ...]) -> tuple[Term, ...]:
+    """Each column as it is. For thousands, making these anew would take a fifth of a fit."""
+    return tuple([(Factor(name),) for name in names])
 
 
 def parse_term(text: str, find: Callable[[str], str | None]) -> Term | None:

@@ -62,9 +62,8 @@ def joint_test(fit: Fit, sandwich: Sandwich, asked: str | Iterable[str]) -> Join
 
     assert fit.stderr is not None
     names, _ = fit.coefficients()
-    chosen = sorted(
-        {at for name in ([asked] if isinstance(asked, str) else asked) for at in _find(fit, name)}
-    )
+    asked = [asked] if isinstance(asked, str) or not isinstance(asked, Iterable) else asked
+    chosen = sorted({at for name in asked for at in _find(fit, name)})
     terms, count, freedom = [names[at] for at in chosen], len(chosen), fit.degrees_of_freedom
     if not chosen:
         raise InputError(f"a test needs the name of at least one term: {listing(names)}")

@@ -15,7 +15,8 @@ from jaxreg.core.lazy import Later
 from jaxreg.core.solver import Status
 from jaxreg.core.traced import Traced
 from jaxreg.data.design import Design
-from jaxreg.results.fit import Fit, Training
+from jaxreg.results.estimate import Training
+from jaxreg.results.fit import Fit
 from jaxreg.results.predictor import LinearPredictor, ModelPredictor
 from jaxreg.run import batch
 from jaxreg.run.measures import Errors, r2_of

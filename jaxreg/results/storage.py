@@ -14,6 +14,7 @@ from jaxreg.core.covariance import Sandwich
 from jaxreg.core.rowwise import trace_model
 from jaxreg.data.dataset import Schema
 from jaxreg.data.design import Design, Features
+from jaxreg.data.parts import factorising
 from jaxreg.data.tables import Column
 from jaxreg.data.terms import Factor
 from jaxreg.errors import InputError
@@ -72,11 +73,12 @@ def _model(predictor: Predictor) -> dict[str, Any]:
 def _covariance(sandwich: Sandwich) -> dict[str, Any]:
     """A root may be rotated, so each is turned into a triangle, of half the size."""
     bread, meat = sandwich.bread, sandwich.meat
-    if meat is None:
-        bread = _triangle(bread)
-    else:
-        rotation, triangle = np.linalg.qr(bread.T)
-        bread, meat = triangle.T, _triangle(rotation.T @ meat)
+    with factorising(len(bread)):
+        if meat is None:
+            bread = _triangle(bread)
+        else:
+            rotation, triangle = np.linalg.qr(bread.T)
+            bread, meat = triangle.T, _triangle(rotation.T @ meat)
     return {
         "bread": _packed(bread),
         "meat": None if meat is None else _packed(meat),

@@ -363,7 +363,7 @@ def test_a_frame_of_text_labels_is_read_as_a_file_is(kind):
 
 def test_a_column_of_an_array_may_be_the_cluster():
     X, y = table()
-    fit = jaxreg.solve(np.column_stack([np.arange(120) % 7, X]), y, cluster="x1")
+    fit = jaxreg.solve(np.column_stack([np.arange(120) % 7, X]), y, cluster=["x1"])
     wanted = jaxreg.solve(X, y, cluster=np.arange(120) % 7)
     assert_allclose(pickle.loads(pickle.dumps(fit)).intervals(X), wanted.intervals(X))
 
