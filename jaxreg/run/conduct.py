@@ -46,28 +46,34 @@ def conduct(study: Study) -> Iterator[Result]:
 
 
 def _pruned(study: Study, tasks: list[Task]) -> Iterator[Result]:
-    assert study.marks is not None
-    grid, legs, is_alive = study.grid, [], np.ones(study.grid.size, bool)
-    validations: list[Validation | None] = [None] * len(tasks)
-    for until in (*study.pauses, study.marks[-1]):
-        legs.append(Leg(int(until), is_alive))
-        errors = np.full(grid.size, np.nan)
-        for at, task in enumerate(tasks):
-            positions = task.group.positions
-            if is_alive[positions].any() and (found := validate(task, study.marks, legs_of(legs, positions))):
-                validations[at], errors[positions] = found, found.errors.of(grid.measure)
-        if until in study.pauses and not study.runtime.interrupted:
-            is_alive = best_third(errors, grid.settings, is_alive)
-
-    for task, validation in zip(tasks, validations, strict=True):
-        if validation is None:
-            continue
-        is_kept = is_alive[task.group.positions]
+    is_alive = np.ones(study.grid.size, bool)
+    validations: dict[int, Validation] = {}  # of each task, so far
+    try:
+        _halve(study, tasks, is_alive, validations)
+    except KeyboardInterrupt:
+        study.runtime.interrupted = True
+    for at, validation in validations.items():
+        task, is_kept = tasks[at], is_alive[tasks[at].group.positions]
         is_fitted = is_kept & (not study.runtime.interrupted)
         yield from _scored(task, list(fit_some(task, np.flatnonzero(is_fitted))), validation)
-        yield from _left_in_the_folds(
-            task, validation, ~is_fitted, np.where(is_kept, Status.RUNNING, Status.PRUNED)
-        )
+        status = np.where(is_kept, Status.RUNNING, Status.PRUNED)
+        yield from _left_in_the_folds(task, validation, ~is_fitted, status)
+
+
+def _halve(study: Study, tasks: list[Task], is_alive: Mask, validations: dict[int, Validation]) -> None:
+    """It updates the last two as it goes, so that a Ctrl-C leaves them as they stood."""
+    assert study.marks is not None
+    legs, errors = [], np.full(study.grid.size, np.nan)
+    for until in (*study.pauses, int(study.marks[-1])):
+        legs.append(Leg(until, is_alive.copy()))
+        for at, task in enumerate(tasks):
+            if not is_alive[positions := task.group.positions].any():
+                continue
+            if (found := validate(task, study.marks, legs_of(legs, positions))) is None:
+                return
+            validations[at], errors[positions] = found, found.errors.of(study.grid.measure)
+        if until in study.pauses:
+            is_alive[:] = best_third(errors, study.grid.settings, is_alive)
 
 
 def _scored(task: Task, finished: list[Trials], validation: Validation | None) -> Iterator[Result]:

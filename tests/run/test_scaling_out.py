@@ -25,6 +25,14 @@ def sweeps(*data):
     return [jaxreg.sweep(*(data or table()), learning_rate=RATES, **each) for each in options]
 
 
+def study(X, y, checkpoint, **options):
+    """Its curves, from a second call that has only the checkpoint to go on."""
+    options |= {"loss": "huber", "learning_rate": np.geomspace(1e-3, 0.1, 8), "steps": 45, "cv": 0.25}
+    first, again = (jaxreg.sweep(X, y, prune=True, checkpoint=checkpoint, **options) for _ in range(2))
+    assert first.table.equals(again.table) and first.table.status.tolist().count("pruned") == 5
+    return np.nan_to_num(again.cv_history).tolist()
+
+
 def on_devices():
     used, advance = set(), programs.advance
 
@@ -42,15 +50,23 @@ def on_devices():
         in_a_mesh = [each.table[["steps", "cost"]].to_numpy().tolist() for each in sweeps(X, y)]
         predictions = [jaxreg.solve(X, y, loss=loss).predict(X).tolist() for loss in ("squared", "huber")]
         assert jax.sharding.get_abstract_mesh().axis_names == ("rows",)
-    return {"tables": tables, "devices": sorted(used), "in_a_mesh": in_a_mesh, "predictions": predictions}
+    return {
+        "tables": tables,
+        "devices": sorted(used),
+        "in_a_mesh": in_a_mesh,
+        "predictions": predictions,
+        "study": study(*table(), "checkpoint"),
+    }
 
 
 @allow_warnings
-def test_trials_are_spread_over_four_devices():
-    process = run_python(__file__, PYTHONPATH=ROOT, JAX_NUM_CPU_DEVICES=4, JAX_PLATFORMS="cpu")
+def test_trials_are_spread_over_four_devices(tmp_path):
+    process = run_python(__file__, cwd=tmp_path, PYTHONPATH=ROOT, JAX_NUM_CPU_DEVICES=4, JAX_PLATFORMS="cpu")
     assert process.returncode == 0, process.stderr
     found = json.loads(process.stdout)
     assert found["devices"] == [0, 1, 2, 3]
+    assert_allclose(found["study"], study(*table(), None), rtol=1e-9)
+    assert study(*table(), tmp_path / "checkpoint") == found["study"]  # It opens on one device too.
     wanted, (X, y) = [each.table[["steps", "cost"]] for each in sweeps()], table()
     assert_allclose([found["tables"], found["in_a_mesh"]], [wanted] * 2, rtol=1e-9)
     assert_allclose(
@@ -101,7 +117,8 @@ def in_process(index, files):
         with pytest.raises(ValueError) as caught:
             jaxreg.fit(*data, distributed=True, **options)
         errors.append(str(caught.value))
-    return {"errors": errors, "fits": fits(rows, files, distributed=True)}
+    curves = study(X[rows], y[rows], "checkpoint", distributed=True, batch_size=30)
+    return {"errors": errors, "curves": curves, "fits": fits(rows, files, distributed=True)}
 
 
 @allow_warnings
@@ -112,7 +129,7 @@ def test_two_processes_with_unequal_shares_and_devices(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     first, second = map(json.loads, launch(__file__))
-    assert first == second
+    assert first == second and first["curves"][-1][-1] < 0.5 * first["curves"][-1][0]
     assert_allclose(first["fits"], fits(slice(None), tmp_path), rtol=1e-6, atol=1e-7)
     causes = ["process 1: column 'x4' is infinite", "'l2'", "process 1 has", "'loss'", "'loss'"]
     for error, cause in zip(first["errors"], [*causes, "'optimizer'", "'optimizer'", "'model'"], strict=True):
