@@ -120,7 +120,7 @@ def _of_sweep(sweep: Sweep) -> list[list[Plot]]:
         return [[partial(weight_path, sweep), against, *[partial(heat_map, sweep)] * (len(names) > 1)]]
     curves = _curve_rows(sweep, None)
     scores: list[Plot] = [partial(cost_against, sweep, setting=name) for name in names or sweep.varied]
-    if len(names) == 2:
+    if len(names) == 2 and "pruned" not in sweep.columns["status"]:  # Pruning leaves a heat map bare.
         scores = [partial(cost_against, sweep), partial(heat_map, sweep)]
     if scores and not sweep.columns["steps"].any():  # They were solved exactly.
         curves = [[]]

@@ -88,7 +88,8 @@ def _split(sweep: Sweep, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFram
     """Along one setting, evenly spaced ones are named. Among several there is no order but that of merit."""
     names = differing(table, settings.choices(sweep))
     if len(names) > 1 and sweep.best_index is not None:
-        ranked = table.iloc[np.lexsort([table.score, table.fate != "", ~table.is_best])]
+        lasted = table.steps.where(table.fate == "pruned", 0)
+        ranked = table.iloc[np.lexsort([table.score, -lasted, table.fate != "", ~table.is_best])]
         rest = ranked[_LEADERS:]
         return ranked[:_LEADERS], rest.iloc[spaced(len(rest), _MOST_IN_BACKGROUND)]
     table = table.sort_values([name for name in names if is_ordered(table[name])], kind="stable")
