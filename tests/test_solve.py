@@ -196,3 +196,15 @@ def test_rows_that_are_left_out_leave_no_trace_in_the_origin(tmp_path):
     together = np.append(np.zeros(299), 1.7e9 + seconds), np.append(np.full(299, np.nan), y)
     for data in ([tmp_path / "*.csv"], together):
         assert_allclose(jaxreg.solve(*data, degree=3).predict(1.7e9 + seconds), wanted, atol=1e-9)
+
+
+@pytest.mark.parametrize("shape", [(100, 6), (200, 40), (10, 30)])
+@pytest.mark.parametrize("decades", [10, 30])
+def test_ridge_on_unscaled_columns_of_any_size(shape, decades):
+    (X, y), count = table(*shape), shape[1]
+    X *= 10 ** np.random.default_rng(0).uniform(-decades, decades, count)
+    rows = np.vstack([X - X.mean(axis=0), np.eye(count)])
+    lengths, target = np.linalg.norm(rows, axis=0), np.append(y - y.mean(), np.zeros(count))
+    best = np.linalg.lstsq(rows / lengths, target)[0] / lengths
+    found = jaxreg.solve(X, y, l2=1, scale="none").weights
+    assert np.sum((rows @ found - target) ** 2) <= np.sum((rows @ best - target) ** 2) + 1e-12 * y.var()

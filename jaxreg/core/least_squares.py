@@ -22,7 +22,7 @@ from jaxreg.core.basis import Basis, Centring, Scaling, Whitening
 from jaxreg.core.cholesky import ILL_CONDITIONED, Cholesky, cholesky
 from jaxreg.core.columns import Columns, describe_columns, scaled_basis
 from jaxreg.core.gram import SMALL_WORK
-from jaxreg.core.spectrum import Spectrum, are_dependent, factorise, graded_svd
+from jaxreg.core.spectrum import Spectrum, are_dependent, factorise, graded_svd, is_steeply_graded
 from jaxreg.core.summary import Summary
 
 if TYPE_CHECKING:
@@ -222,9 +222,12 @@ def _real_spectrum(X: Matrix, basis: Basis, columns: Columns) -> Spectrum[np.nda
 
 
 def _principal_axes(spectrum: Spectrum[np.ndarray], basis: Basis, target: Vector) -> Principal:
-    scaled = np.asarray(basis.centring.mixed(spectrum.as_rows())) / basis.scaling.spread
-    turn, singular, axes = graded_svd(scaled * ~basis.is_constant)
+    scaled = np.asarray(basis.centring.mixed(spectrum.as_rows())) / basis.scaling.spread * ~basis.is_constant
+    turn, singular, axes = graded_svd(scaled)
     singular, axes = np.maximum(singular, 1e-150), axes * ~basis.is_constant[:, None]
+    if basis.centring.mix is None and is_steeply_graded(scaled):
+        # By way of the spectrum, a short column's weight would drown in the rounding of the long ones'.
+        return Principal(singular, axes, turn.T @ target, basis.slopes((axes / singular).T).T, turn)
     readout = spectrum.inverse_root @ turn
     if not spectrum.has_full_rank:  # Of all equally good answers, take the shortest in scaled units.
         lengths, seen = spectrum.lengths[:, None], spectrum.right

@@ -112,6 +112,26 @@ def svd(matrix: A) -> tuple[A, A, A]:
 
 def graded_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
     """`svd`, for columns of very unequal lengths. With the long ones first, the short keep their digits."""
+    if is_steeply_graded(matrix):
+        return _jacobi_svd(matrix)
     order = np.argsort(-column_lengths(matrix))
     left, singular, right = svd(matrix[:, order])
     return left, singular, right[np.argsort(order)]
+
+
+def is_steeply_graded(matrix: Matrix) -> bool:
+    """The usual method errs by a share of the longest column, which leaves the shortest under 8 digits."""
+    lengths = column_lengths(matrix)
+    return bool(((lengths > 0) & (lengths < 1e-8 * lengths.max(initial=0))).any())
+
+
+def _jacobi_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
+    """Slower, but each singular value has its own digits, whatever the units of the rows and columns."""
+    from scipy.linalg.lapack import dgejsv
+
+    if len(matrix) < matrix.shape[1]:
+        right, singular, left = _jacobi_svd(matrix.T)
+        return left, singular, right
+    # Pivot rows as well as columns, keep the whole range of values, and perturb none.
+    scaled, left, right, (above, below, *_), *_ = dgejsv(matrix, joba=2, jobr=0, jobp=0)
+    return left, scaled * (above / below), right
