@@ -5,7 +5,9 @@ Trials that differ only in l1 form a path, on which each starts from the last.
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices, Matrix, Vector
 
 _NULL_STEPS = 200
+# A small path is all Python. Threads that passed the GIL to and fro would take longer than in turn.
+_SMALL_CELLS, _in_turn = 1 << 16, threading.Lock()
 
 
 class Path(NamedTuple):
@@ -137,7 +141,8 @@ def _lasso_of(problem: LeastSquares, ridge: float) -> Lasso:
 
 def _on_summary(problem: LeastSquares, l1: Vector, l2: float) -> Path:
     lasso = _lasso_of(problem, l2 / float(problem.summary.weight))
-    weights, mean_loss, cost, is_optimal = lasso_path(lasso, l1)
+    with _in_turn if lasso.columns.size < _SMALL_CELLS else nullcontext():
+        weights, mean_loss, cost, is_optimal = lasso_path(lasso, l1)
     level = np.full(len(l1), problem.summary.mean_Y * problem.basis.intercept)
     status = np.where(is_optimal, Status.CONVERGED, Status.STALLED)
     cause = (

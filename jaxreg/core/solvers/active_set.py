@@ -8,7 +8,7 @@ Products of a matrix and a vector use `dot`: with few rows `@` keeps the GIL, an
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -86,88 +86,98 @@ def _examined(lasso: Lasso, weights: Matrix, l1: Vector) -> Optima:
 
 
 class ActiveSet:
-    """Where the search stands. `members`, `signs` and `weights` follow the columns of `support`."""
+    """Where the search stands. `members`, `signs` and `weights` follow the columns of `support`.
+
+    A weight's *pull* is minus the slope of J without its penalties. Its *net* pull is what those leave.
+    """
 
     def __init__(self, lasso: Lasso, start: Vector | None = None) -> None:
         self.lasso = lasso
         self.support: Support | WideSupport = Support(lasso.columns[:0], lasso.ridge, np.zeros((0, 0)))
         self.members, self.signs, self.weights = np.zeros(0, int), np.zeros(0), np.zeros(0)
-        # Kept by updates: taken afresh, its rounding would hide the pull on a nearly dependent column.
-        self.residual = lasso.target
         if start is not None and (guesses := np.flatnonzero(start * lasso.lengths)).size:
             self._admit(guesses, start)
-            self._move(start[self.members])
+            self.weights = start[self.members]
+        self.aim(lasso)
 
-    def aim(self, target: Vector, tilt: Vector, doubt: Vector) -> None:
-        """Turn to another problem in the same columns."""
-        self.lasso = replace(self.lasso, target=target, tilt=tilt, doubt=doubt)
-        self.residual = target - self.weights.dot(self.support.columns)
+    def aim(self, lasso: Lasso) -> None:
+        """Turn to a problem in the same columns."""
+        self.lasso = lasso
+        # Kept by updates: taken afresh, its rounding would hide the pull on a nearly dependent column.
+        self.residual = lasso.target - self.weights.dot(self.support.columns)
+        self.pull = lasso.columns.dot(self.residual) - lasso.tilt
+        self.trail: list[tuple[float, Vector]] = []  # the last two penalties, and the pulls at their optima
 
     def minimise(self, l1: float) -> Vector:
+        size = (self.residual @ self.residual) ** 0.5 * self.lasso.lengths
         # Under a lighter penalty than this, it would pay to fit the rounding of dependent columns.
-        penalties = np.maximum(l1, ROUNDING * np.linalg.norm(self.residual) * self.lasso.lengths)
-        lowest, idle = np.inf, 0
+        penalties, allowance = np.maximum(l1, ROUNDING * size), _AIM * size + self.lasso.doubt
+        limits, lowest, idle = penalties + allowance, np.inf, 0
+        self._widen(self._expected_pull(l1), limits)
         while idle < _PATIENCE:
-            while not self._step(penalties[self.members]):
-                pass
-            pull = self.lasso.columns.dot(self.residual) - self.lasso.tilt
-            if self._is_optimal(pull, penalties):
+            self._settle(penalties)
+            if not self._widen(self.pull, limits) and self._is_balanced(penalties, allowance):
                 break
-            self._widen(pull, penalties)
             cost = self._cost(penalties[self.members])
             lowest, idle = (cost, 0) if cost < lowest else (lowest, idle + 1)
+        self.trail = [*self.trail[-1:], (l1, self.pull)]
         weights = np.zeros(len(penalties))
         weights[self.members] = self.weights
         return weights
 
-    def _step(self, penalties: Vector) -> bool:
-        """Towards the optimum of the support. Whether it arrived, and was not stopped by a change of sign."""
-        pull = self._unbalanced(
-            self.support.columns.dot(self.residual) - self.lasso.tilt[self.members], penalties
-        )
-        step = self.support.solve(pull)
-        crosses = self.signs * (self.weights + step) <= 0
-        if not crosses.any():
-            if abs(self._move(step) - pull @ step) > _DRIFT * (pull @ step):  # They are equal for Newton's.
-                self.support = self.support.afresh()
-            return True
-        # Stop where the first weight reaches 0; or, if that gains more, stop each one as it gets there.
+    def _expected_pull(self, l1: float) -> Vector:
+        """Pulls are piecewise linear in l1, so the last two optima tell which weights will come in next."""
+        if len(self.trail) < 2:
+            return 0 * self.pull
+        (earlier, before), (last, pull) = self.trail
+        onward = min(max((last - l1) / (earlier - last or 1), 0), 1)
+        # One that is at its limit already is the twin of a member, and stays there.
+        return (pull + onward * (pull - before)) * (abs(pull) < (1 - 1e-9) * last)
+
+    def _widen(self, pull: Vector, limits: Vector) -> bool:
+        """Let in weights that are pulled harder than they are held, if any: about as many as there are."""
+        excess = abs(pull) - limits
+        excess[self.members] = 0
+        if not (outside := (excess > 0).nonzero()[0]).size:
+            return False
+        # In few digits, so that of equal columns the first is taken, whatever their rounding.
+        urgency = (excess[outside] / self.lasso.lengths[outside]).astype(np.float32)
+        self._admit(outside[(-urgency).argsort(kind="stable")[: 8 + len(self.members)]], pull)
+        return True
+
+    def _settle(self, penalties: Vector) -> None:
+        """Go to the optimum of the support, or of what is left of it."""
+        net = self._net(self.pull[self.members], penalties)
+        while (crosses := self.signs * (self.weights + (step := self.support.solve(net))) <= 0).any():
+            self._stop_short(step, net, crosses)
+            net = self._net(
+                self.support.columns.dot(self.residual) - self.lasso.tilt[self.members], penalties
+            )
+        gain = net @ step
+        if abs(self._move(step) - gain) > _DRIFT * gain:  # They are equal for Newton's step.
+            self.support = self.support.afresh()
+        self.pull = self.lasso.columns.dot(self.residual) - self.lasso.tilt
+
+    def _stop_short(self, step: Vector, net: Vector, crosses: Mask) -> None:
+        """Where the first weight reaches 0; or, if that gains more, stop each one as it gets there."""
         reach = np.where(crosses, -self.weights / nonzero(step), np.inf)
         first, clipped = reach.min(), np.where(crosses, -self.weights, step)
-        if self._gain(clipped, pull) > (first - first**2 / 2) * (pull @ step):
+        if self._gain(clipped, net) > (first - first**2 / 2) * (net @ step):
             self._move(clipped)
             self._dismiss(crosses)
         else:
             self._move(first * step)
             self._dismiss(reach == first)
-        return False
 
-    def _is_optimal(self, pull: Vector, penalties: Vector) -> bool:
-        breaches = abs(pull) - penalties
-        breaches[self.members] = abs(self._unbalanced(pull[self.members], penalties[self.members]))
-        return not (breaches > self._rounding).any()
+    def _is_balanced(self, penalties: Vector, allowance: Vector) -> bool:
+        return not (abs(self._net(self.pull[self.members], penalties)) > allowance[self.members]).any()
 
-    def _widen(self, pull: Vector, penalties: Vector) -> None:
-        """Let in weights that are pulled harder than they are held: at most about as many as there are."""
-        excess = abs(pull) - penalties
-        excess[self.members] = 0
-        if (outside := (excess > self._rounding).nonzero()[0]).size:
-            # In few digits, so that of equal columns the first is taken, whatever their rounding.
-            urgency = (excess[outside] / self.lasso.lengths[outside]).astype(np.float32)
-            self._admit(outside[(-urgency).argsort(kind="stable")[: 8 + len(self.members)]], pull)
+    def _net(self, pull: Vector, penalties: Vector) -> Vector:
+        return pull - self.lasso.ridge * self.weights - penalties[self.members] * self.signs
 
-    @property
-    def _rounding(self) -> Vector:
-        """Of the pulls."""
-        return _AIM * (self.residual @ self.residual) ** 0.5 * self.lasso.lengths + self.lasso.doubt
-
-    def _unbalanced(self, pull: Vector, penalties: Vector) -> Vector:
-        """What the penalties leave of the pull on the members: minus the gradient."""
-        return pull - self.lasso.ridge * self.weights - penalties * self.signs
-
-    def _gain(self, step: Vector, pull: Vector) -> float:
+    def _gain(self, step: Vector, net: Vector) -> float:
         moved = step.dot(self.support.columns)
-        return float(pull @ step - (moved @ moved + self.lasso.ridge * (step @ step)) / 2)
+        return float(net @ step - (moved @ moved + self.lasso.ridge * (step @ step)) / 2)
 
     def _cost(self, penalties: Vector) -> float:
         prices = self.lasso.tilt[self.members] + self.lasso.ridge / 2 * self.weights + penalties * self.signs

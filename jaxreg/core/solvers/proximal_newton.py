@@ -96,11 +96,9 @@ class ProximalNewton:
     def _proximal_step(self, objective: Sparse, point: Point, hessian: Hessian) -> Vector:
         (chosen, bend, means, search, _), free = hessian, objective.free
         weights, step = point.params[chosen], np.zeros_like(point.params)
-        search.aim(
-            target=weights @ search.lasso.columns,
-            tilt=point.gradient[chosen] - objective.ridge * weights - means @ point.gradient[:free],
-            doubt=DOUBT * point.pull * objective.lengths[chosen],
-        )
+        tilt = point.gradient[chosen] - objective.ridge * weights - means @ point.gradient[:free]
+        columns, doubt = search.lasso.columns, DOUBT * point.pull * objective.lengths[chosen]
+        search.aim(Lasso(columns, weights @ columns, objective.ridge, tilt, doubt))
         step[chosen] = search.minimise(self.l1) - weights
         step[:free] = -point.gradient[:free] / bend - step[chosen] @ means
         return step
