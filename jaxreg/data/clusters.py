@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 
 from jaxreg.core.objectives.passes import Block
-from jaxreg.data.blocks import counted_rows, reduce_runs, take
+from jaxreg.data.blocks import counted_rows, take
 from jaxreg.data.dataset import Batch
 from jaxreg.data.rows import SharedRows, StreamedRows
+from jaxreg.runtime.threads import CORES, reduce_in_parallel
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices, Matrix, Vector
@@ -47,23 +48,24 @@ def _of_batches(stream: StreamedRows, summand: Summand) -> Iterator[Totals]:
     for batch in stream.dataset.batches(stream.runtime.progress("Clustering")):
         codes, labels = _factorised(np.asarray(batch.cluster))
         # A run writes a row for every cluster, so it should read several times as many.
-        length = max(stream.block_length, 4 * len(labels))
+        length = max(stream.block_length, min(8 * len(labels), -(-len(codes) // CORES)))
+        runs = [range(start, min(start + length, len(codes))) for start in range(0, len(codes), length)]
         of_run = partial(_of_run, stream, summand, batch, codes, len(labels))
-        sums = reduce_runs(of_run, batch, None, length, iadd)
-        is_met = sums[:, 0] > 0
-        yield Totals(labels[is_met], sums[is_met, 1:])
+        counts, *sums = reduce_in_parallel(of_run, runs, lambda left, right: list(map(iadd, left, right)))
+        met = slice(None) if counts.all() else counts > 0
+        yield Totals(labels[met], np.column_stack(sums)[met])
 
 
 def _of_run(
-    stream: StreamedRows, summand: Summand, batch: Batch, codes: Indices, clusters: int, run: range | Indices
-) -> Matrix:
-    """For each cluster: its number of rows, and then its sums."""
-    block, codes = stream.convert(batch, run), codes[run[0] : run[-1] + 1]
+    stream: StreamedRows, summand: Summand, batch: Batch, codes: Indices, clusters: int, run: range
+) -> list[np.ndarray]:
+    """For each cluster: its number of rows, the sum of their multipliers, and that of the multiples."""
+    block, codes = stream.convert(batch, run), codes[run.start : run.stop]
     if len(block.y) < len(run):
         codes = codes[counted_rows(take(batch, run))]
     multipliers, numbers = summand(block)
-    counts, ones = (np.bincount(codes, each, clusters) for each in (None, multipliers))
-    return np.column_stack([counts, ones, _scattered(codes, multipliers, numbers, clusters)])
+    counts, ones = (np.bincount(codes, each, clusters).astype(float) for each in (None, multipliers))
+    return [counts, ones, _scattered(codes, multipliers, numbers, clusters)]
 
 
 def _merged(totals: Sequence[Totals]) -> Totals:
@@ -74,12 +76,17 @@ def _merged(totals: Sequence[Totals]) -> Totals:
     return Totals(labels, _scattered(codes, np.ones(len(codes)), sums, len(labels)))
 
 
-def _factorised(labels: Vector) -> tuple[Indices, Vector]:
-    """Each one's position among the distinct labels, and those. Hashing is faster than a sort."""
+def _factorised(labels: np.ndarray) -> tuple[Indices, Vector]:
+    """Each one's position in a list of labels, and the list. Whole numbers of a short range are their own."""
+    if (
+        labels.dtype.kind == "i"
+        and (high := int(labels.max())) - (low := int(labels.min())) < len(labels) // 8
+    ):
+        return labels - low, np.arange(low, high + 1.0)
     import pandas as pd
 
     codes, distinct = pd.factorize(labels)
-    return codes, distinct
+    return codes, distinct.astype(float)
 
 
 def _scattered(codes: Indices, multipliers: Vector, numbers: Matrix, clusters: int) -> Matrix:

@@ -11,7 +11,7 @@ import numpy as np
 
 from jaxreg.data.arrays import ArrayTable, is_pandas, is_table
 from jaxreg.data.categories import coded, with_categories
-from jaxreg.data.labels import exact
+from jaxreg.data.labels import as_labels, exact
 from jaxreg.data.matching import match_columns, renamed
 from jaxreg.data.schema import Schema
 from jaxreg.data.sides import (
@@ -44,7 +44,7 @@ class Batch(NamedTuple):
     y: Float[Array, " rows"] | None  # missing too where the cluster is, so that every pass leaves the row out
     weight: Float[Array, " rows"] | None  # None when all rows count alike
     start: int  # the position of its first row in the whole input
-    cluster: Float[Array, " rows"] | None = None  # each row's label
+    cluster: Array | None = None  # each row's label
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,10 @@ def _held_apart(X: Any, table: Table | ArrayTable, labels: Side, read: ReadOptio
     if table.paths or not isinstance(labels, Column):
         return labels
     rows = slice(None)
-    if is_pandas(X, "DataFrame") and (cells := X.iloc[:, table.names.index(labels.name)]).dtype.kind == "O":
+    cells = X.iloc[:, table.names.index(labels.name)] if is_pandas(X, "DataFrame") else None
+    if cells is not None and cells.dtype.kind in "iu" and not read.na_values:
+        return as_labels(cells)
+    if cells is not None and cells.dtype.kind == "O":
         # The reader takes text a block at a time, and would meet each label again in every block.
         rows, distinct = cells.factorize(use_na_sentinel=False)
         table = open_table(distinct.to_frame(name=labels.name), read)

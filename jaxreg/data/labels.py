@@ -30,17 +30,19 @@ def label_of(text: str) -> float:
     return math.ldexp((1 << 52) + fraction, exponent + 12)
 
 
-def as_labels(values: Any) -> Vector:
-    """From a vector of numbers, text, dates or anything else that can be told apart. NaN where missing."""
+def as_labels(values: Any) -> np.ndarray:
+    """From a vector of numbers, text, dates or anything else that can be told apart.
+
+    NaN is a missing one. Integers stay so, since they are quicker to group.
+    """
     import pandas as pd
 
     vector = values if isinstance(values, pd.Series | pd.Index) else _as_vector(values)
-    if isinstance(vector.dtype, np.dtype) and vector.dtype.kind in "biuf":
-        numbers = np.asarray(vector, float)
-        if vector.dtype.kind == "f":
-            return exact(numbers)
-        if max(numbers.max(initial=0), -numbers.min(initial=0)) < 1e15:  # Longer ones go as text.
-            return numbers
+    kind = vector.dtype.kind if isinstance(vector.dtype, np.dtype) else "O"
+    if kind == "f":
+        return exact(np.asarray(vector, float))
+    if kind in "biu" and _are_short(integers := np.asarray(vector)):
+        return integers.astype(np.int64, copy=False)
     codes, distinct = pd.factorize(vector)
     return np.array([*(label_of(str(each)) for each in distinct.tolist()), np.nan])[codes]
 
@@ -61,3 +63,8 @@ def _as_vector(values: Any) -> np.ndarray:
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
         raise InputError(f"{option('cluster')} has shape {array.shape}; it must hold one label for each row")
     return array.reshape(-1)
+
+
+def _are_short(integers: np.ndarray) -> bool:
+    """Longer ones are read as text."""
+    return int(integers.min(initial=0)) > -(10**15) and int(integers.max(initial=0)) < 10**15

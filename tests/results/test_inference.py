@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import jaxreg
-from jaxreg.data import rows
+from jaxreg.data import memory, rows
 from jaxreg.data.tables import source
 from scripts.two_processes import join, launch
 from tests.oracles import ROOT, allow_warnings, table, with_ones
@@ -288,7 +288,7 @@ def test_the_note_says_why_there_are_none(options, reason):
         (lambda frame: jaxreg.solve(frame, cluster=[1, 2]), "240 rows but cluster has 2"),
         (lambda frame: jaxreg.solve(frame, cluster=frame.firm[::-1]), "indexes"),
         (lambda frame: jaxreg.solve(frame, cluster="firm", cov_type="HC3"), "does not go with"),
-        (lambda frame: jaxreg.solve(frame.assign(firm=frame.firm + 10**17), cluster="firm"), "as text"),
+        (lambda frame: jaxreg.solve(frame.assign(firm=frame.firm + 1e17), cluster="firm"), "as text"),
         (lambda frame: jaxreg.solve(frame, cluster="kind").test(["a", "b", "firm"]), "3 clusters"),
         (
             lambda frame: jaxreg.solve(frame, features=["category(firm)"], cluster="firm").test("firm"),
@@ -353,12 +353,32 @@ def test_many_clusters_across_the_batches_of_a_file(spelling, loss, tmp_path, mo
     assert_allclose(fit.summary(), wanted.summary(), rtol=1e-7)
 
 
+@pytest.mark.parametrize(
+    "labelled", [lambda n: n * 2 - 9, lambda n: n + 2**62, lambda n: n.astype("uint8") * 20]
+)
+def test_integer_labels_with_gaps_or_many_digits(labelled):
+    frame = panel()
+    fit = jaxreg.solve(frame.assign(firm=labelled(frame.firm)), cluster="firm")
+    assert fit.clusters == 12
+    assert_allclose(fit.stderr, jaxreg.solve(frame.astype({"firm": float}), cluster="firm").stderr)
+
+
 @pytest.mark.parametrize("kind", ["str", "object", "category"])
 def test_a_frame_of_text_labels_is_read_as_a_file_is(kind):
     frame = panel()
     labels = frame.firm.map(lambda firm: {0: None, 1: "NA", 2: "f3 "}.get(firm, f"f{firm}")).astype(kind)
     wanted = jaxreg.solve(frame[frame.firm > 1].replace({"firm": {2: 3}}), cluster="firm")
     assert_allclose(jaxreg.solve(frame.assign(firm=labels), cluster="firm").stderr, wanted.stderr)
+
+
+@pytest.mark.parametrize("model", [{}, {"model": lambda p, X: p[0] + p[1] * X[:, 0], "init": np.zeros(2)}])
+def test_whole_batches_may_lack_labels(model, tmp_path, monkeypatch):
+    frame = panel()[["a", "firm", "y"]]
+    frame.assign(firm=frame.firm.where(frame.index >= 100)).to_parquet(tmp_path / "t.parquet")
+    monkeypatch.setattr(source, "BLOCK_CELLS", 500)
+    monkeypatch.setattr(memory, "_SMALL_CELLS", 0)
+    fit = jaxreg.solve(tmp_path / "t.parquet", cluster="firm", **model)
+    assert_allclose(fit.stderr, jaxreg.solve(frame[100:], cluster="firm").stderr, rtol=1e-6)
 
 
 def test_a_column_of_an_array_may_be_the_cluster():
