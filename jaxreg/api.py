@@ -38,6 +38,7 @@ def fit(
     features: Sequence[str] | str | None = None,
     degree: int = 1,
     scale: Scale | None = "auto",
+    scale_target: bool = False,
     ddof: int = 0,
     intercept: bool = True,
     l1: float = 0.0,
@@ -86,6 +87,8 @@ def fit(
         degree: Add all products of the numeric terms up to this degree. Default: 1.
         scale: "none", "max", "mean", "zscore" or "whiten". Default: "auto", which is z-scores, whitened
             if the pace is left to jaxreg and would be slow. It leaves the features of a `model` alone.
+        scale_target: Whether to fit the z-scores of y. `theta`, the costs, `l1` and a loss's own numbers are
+            then in those units, while weights and predictions stay in the units of y. Default: False.
         ddof: 0 or 1: z-scores divide by m − ddof. Default: 0.
         intercept: Whether the linear model has one. Default: True.
         l1: The lasso penalty: adds l1·‖w‖₁ on the scaled weights to J. Default: 0.
@@ -134,6 +137,7 @@ def solve(
     features: Sequence[str] | str | None = None,
     degree: int = 1,
     scale: Scale | None = "auto",
+    scale_target: bool = False,
     ddof: int = 0,
     intercept: bool = True,
     l1: float = 0.0,
@@ -200,6 +204,7 @@ def sweep(
     features: Sequence[str] | str | None = None,
     degree: Numbers[int] = 1,
     scale: Several[Scale | None] = "auto",
+    scale_target: bool = False,
     ddof: Numbers[int] = 0,
     intercept: Several[bool] = True,
     l1: Numbers[float] | Literal["path"] = 0.0,

@@ -54,6 +54,10 @@ DATA = {
     ),
     "degree": Flag("Add all products of the features up to this degree.", "N", whole_number),
     "scale": Flag("auto, none, max, mean, zscore or whiten.", "NAME", str),
+    "scale_target": Flag(
+        "Fit the z-scores of the target. θ and the cost are then in those units.",
+        spellings=("--scale-target",),
+    ),
     "ddof": Flag("0 or 1: z-scores divide by m − ddof.", "N", whole_number),
     "intercept": Flag(
         "Whether to fit an intercept. Default: yes.", spellings=("--intercept/--no-intercept",)

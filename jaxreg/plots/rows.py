@@ -9,8 +9,10 @@ import numpy as np
 
 from jaxreg.core.least_squares import LeastSquares
 from jaxreg.data.dataset import Batch, reopen_dataset
-from jaxreg.data.parts import pose_part, summarise_part
+from jaxreg.data.design import Design
+from jaxreg.data.parts import Part, pose_part, summarise_part
 from jaxreg.data.reading import read_options
+from jaxreg.data.scaled_target import TargetScale
 from jaxreg.errors import InputError, listing, option
 from jaxreg.plots.canvas import BLUE
 from jaxreg.results import Fit, Sweep
@@ -74,7 +76,14 @@ def before_and_after(fit: Fit, X: Data | None, y: object) -> dict[str, LeastSqua
             part = fit.training.survey.whole
         else:
             part = summarise_part(design, rows_of(fit, X, y).batch, None, wants_extremes=True)
+        if fit.target_spread != 1:  # so that the cost and θ are the fit's own
+            part, design = _in_z_scores(part, design, fit)
         return {title: pose_part(part, design, scale, fit.intercept, ddof) for title, scale in scales.items()}
+
+
+def _in_z_scores(part: Part, design: Design, fit: Fit) -> tuple[Part, Design]:
+    target = TargetScale(float(part.summary.mean_Y + design.origin[-1]) * fit.intercept, fit.target_spread)
+    return target.of_part(part), target.of_design(design)
 
 
 def position_of(name: str, names: Sequence[str], argument: str) -> int:

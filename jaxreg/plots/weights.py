@@ -78,4 +78,4 @@ def _weights(fits: list[Fit]) -> tuple[Matrix, str]:
     if fits[0].scale == "none" or fits[0].training is None:
         return original, "weight"
     _, scaled = before_and_after(fits[0], None, NO_TARGET).values()  # since whitening mixes them in θ
-    return original * scaled.basis.scaling.spread, "scaled weight"
+    return original * scaled.basis.scaling.spread / fits[0].target_spread, "scaled weight"

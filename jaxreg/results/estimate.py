@@ -50,6 +50,7 @@ class Estimate(ABC):
     bias: float | None = None
     theta: Vector | None = None
     scale: str
+    target_spread: float = 1.0
     intercept: bool
     l1: float = 0.0
     l2: float
@@ -131,7 +132,7 @@ class Estimate(ABC):
             for batch in self._batches(X, y, read)
         ]
         both = np.concatenate([np.empty((2, 0)), *pairs], axis=1)
-        prediction, actual = both[:, ~np.isnan(both).any(axis=0)]
+        prediction, actual = both[:, ~np.isnan(both).any(axis=0)] / self.target_spread
         if not len(actual) or np.isinf(actual).any():
             raise InputError("score needs a finite y, and at least one row with no missing value")
         if not self.has_response:

@@ -67,7 +67,21 @@ def infer(task: Task, trials: Trials) -> Inference:
         found = _classical(scores, trials, rows - rank)
         if found.sandwich is not None and _is_robust(task):
             found = _robust(scores, found, rows, rank)
-        return _with_errors(scores, trials, found) if found.cov_type else found
+        return _in_units_of_y(task, _with_errors(scores, trials, found) if found.cov_type else found)
+
+
+def _in_units_of_y(task: Task, found: Inference) -> Inference:
+    """Weights grow with y. The parameters of a user's model stay those of its z-scores."""
+    if (spread := task.target.spread) == 1 or (sandwich := found.sandwich) is None:
+        return found
+    growth = spread if task.model is None else 1.0
+    return found._replace(
+        sandwich=replace(
+            sandwich, bread=sandwich.bread * growth / spread, deviation=sandwich.deviation * spread
+        ),
+        residual_sd=found.residual_sd * spread,
+        stderr=None if found.stderr is None else found.stderr * growth,
+    )
 
 
 def _is_robust(task: Task) -> bool:

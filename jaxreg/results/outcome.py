@@ -15,6 +15,7 @@ from jaxreg.core.lazy import Later
 from jaxreg.core.solver import Status
 from jaxreg.core.traced import Traced
 from jaxreg.data.design import Design
+from jaxreg.data.scaled_target import TargetScale
 from jaxreg.results.estimate import Training
 from jaxreg.results.fit import Fit
 from jaxreg.results.predictor import LinearPredictor, ModelPredictor
@@ -40,7 +41,8 @@ class Outcome:
     losses: list[str]
     r2: Vector
     record_every: int
-    design: Design
+    design: Design  # for y as it was given
+    target: TargetScale
     model: tuple[Traced, Scaling] | None
     facts: dict[str, Any]  # the fields of a Fit that all these trials share
     validation: dict[str, Vector]  # columns of the table
@@ -85,14 +87,15 @@ class Outcome:
         if trials.coefficients is None:
             assert self.model is not None
             model, scaling = self.model
-            return {"predictor": ModelPredictor(self.design, model, trials.params(row), scaling)}
-        predictor = LinearPredictor(self.design, trials.coefficients[row].copy())
+            return {"predictor": ModelPredictor(self.design, model, trials.params(row), scaling, self.target)}
+        centre, spread = self.target
         with np.errstate(all="ignore"):
-            original = (
-                self.design.original(predictor.coefficients)
-                if trials.original is None
-                else trials.original[row]
-            )
+            predictor = LinearPredictor(self.design, spread * trials.coefficients[row])
+            if trials.original is None:
+                original = self.design.original(predictor.coefficients)
+            else:
+                original = spread * trials.original[row]
+                original[0] += centre
         return {
             "predictor": predictor,
             "theta": trials.params(row),
@@ -124,20 +127,23 @@ def outcome_of(
         losses=[names[loss] for loss in losses],
         r2=r2_of(task, trials) if is_fitted else np.full(len(lanes), np.nan),
         record_every=task.options.record_every or 1,
-        design=task.survey.design,
+        design=task.given_survey.design,
+        target=task.target,
         model=None if task.model is None else (task.model, task.problem.scaling()),
         facts=_facts(task),
         validation=columns,
         curves=validation and batch.rows(validation.curves, lanes),
         merits=merits,
-        rounding=(64 * EPS * task.problem.size_y) ** 2 * task.options.is_least_squares,
+        rounding=(64 * EPS * task.problem.size_y * (task.target.spread if validation else 1)) ** 2
+        * task.options.is_least_squares,
     )
 
 
 def _facts(task: Task) -> dict[str, Any]:
-    survey, problem, names = task.survey, task.problem, task.survey.design.features.names
+    survey, problem, names = task.given_survey, task.problem, task.survey.design.features.names
     return {
         "feature_names": list(names),
+        "target_spread": task.target.spread,
         "intercept": task.options.intercept,
         "rank": Later(lambda: problem.rank),
         "condition_number": Later(lambda: condition_number(problem)),

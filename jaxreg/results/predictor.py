@@ -16,6 +16,7 @@ from jaxreg.core.traced import Traced
 from jaxreg.data.blocks import Expansion, map_blocks, reduce_runs
 from jaxreg.data.dataset import Batch
 from jaxreg.data.design import Design
+from jaxreg.data.scaled_target import UNSCALED, TargetScale
 from jaxreg.runtime import float64
 
 if TYPE_CHECKING:
@@ -58,6 +59,7 @@ class ModelPredictor:
     model: Traced  # as it stood when it was fitted
     params: PyTree
     scaling: Scaling
+    target: TargetScale = UNSCALED  # of what the model gives
 
     def __call__(self, batch: Batch) -> Vector:
         with float64():
@@ -68,7 +70,7 @@ class ModelPredictor:
             return np.empty(0)
         length = max(power_of_two(len(scaled)), 256)
         prediction = block_predictions(self.model, flattened(self.params), scaled, length)
-        return np.where(np.isnan(scaled).any(axis=1), np.nan, prediction)
+        return np.where(np.isnan(scaled).any(axis=1), np.nan, self.target.undo(np.asarray(prediction)))
 
 
 Predictor: TypeAlias = LinearPredictor | ModelPredictor

@@ -15,6 +15,7 @@ from jaxreg.core.rowwise import trace_model
 from jaxreg.data.dataset import Schema
 from jaxreg.data.design import Design, Features
 from jaxreg.data.parts import factorising
+from jaxreg.data.scaled_target import TargetScale
 from jaxreg.data.tables import Column
 from jaxreg.data.terms import Factor
 from jaxreg.errors import InputError
@@ -65,6 +66,7 @@ def _model(predictor: Predictor) -> dict[str, Any]:
     leaves = jax.tree.leaves(predictor.params)
     return model | {
         "scaling": predictor.scaling._asdict(),
+        "target": predictor.target._asdict(),
         "params": [{"shape": np.shape(leaf), "values": np.ravel(leaf)} for leaf in leaves],
         "structure": _structure(predictor.params),
     }
@@ -150,7 +152,13 @@ def _predictor(model: dict[str, Any], function: Model | None, init: PyTree) -> P
     params = jax.tree.unflatten(structure, leaves)
     scaling = Scaling(*(_array(model["scaling"][name]) for name in Scaling._fields))  # type: ignore[arg-type]
     with float64(), tracing("model"):
-        return ModelPredictor(design, trace_model(function, params, len(terms)), params, scaling)
+        return ModelPredictor(
+            design,
+            trace_model(function, params, len(terms)),
+            params,
+            scaling,
+            TargetScale(**model.get("target", {})),
+        )
 
 
 def _structure(tree: PyTree) -> object:

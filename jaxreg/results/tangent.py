@@ -52,7 +52,8 @@ def tangent_at(predictor: Predictor, features: Array) -> Tangent:
     prediction, jacobian = _linearised(predictor.model, flattened(predictor.params), X)
     is_missing = np.isnan(X).any(axis=1)
     prediction[is_missing] = jacobian[is_missing] = np.nan
-    return Tangent(0.0, prediction, jacobian)
+    centre, spread = predictor.target
+    return Tangent(centre, spread * prediction, jacobian if spread == 1 else spread * jacobian)
 
 
 def design_of(predictor: Predictor) -> Design:

@@ -30,7 +30,7 @@ MAX_TRIALS = 1_000_000
 LADDER_RUNGS = 8
 # The axis of a sweep that was given no rates.
 RUNG = "ladder rung"
-_NEVER_VARIED = (*SIDES, "features", "counts", "distributed", "progress", "record_every")
+_NEVER_VARIED = (*SIDES, "features", "scale_target", "counts", "distributed", "progress", "record_every")
 # These choose the model, not the way to it: varying only them calls for the optimum of each.
 _MODEL_OPTIONS = {"l1", "l2", "degree", "intercept", "loss"}
 

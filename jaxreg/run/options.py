@@ -37,6 +37,7 @@ class Options:
     features: Sequence[str] | None = None
     degree: int = 1
     scale: Scale = "auto"
+    scale_target: bool = False
     ddof: int = 0
     intercept: bool = True
     l1: float = 0.0
@@ -127,7 +128,7 @@ _RULES = {
     "l1": _NOT_NEGATIVE,
     "l2": _NOT_NEGATIVE,
     "cov_type": _one_of(get_args(CovType)),
-    **dict.fromkeys(("intercept", "counts", "distributed", "progress"), _SWITCH),
+    **dict.fromkeys(("scale_target", "intercept", "counts", "distributed", "progress"), _SWITCH),
     "loss": Rule(
         lambda value: (
             isinstance(value, str)
@@ -175,6 +176,8 @@ def make_options(given: Mapping[str, Any]) -> Options:
         raise InputError("model needs init, the pytree of parameters to start from")
     if options.model is None and options.init is not None:
         raise InputError("init goes with model. The linear model starts from zero")
+    if options.scale_target and options.loss.targets != Loss.targets:
+        raise InputError(f"{option('scale_target', True)} does not go with a loss for {options.loss.targets}")
     if options.epsilon is not None and options.batch_size is not None:
         raise InputError(
             f"{option('epsilon')} cannot judge the noisy costs of minibatches. "

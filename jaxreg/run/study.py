@@ -121,7 +121,9 @@ class Study:
         if (key := (folds.seed, *design.values())) not in self._surveys:
             self._surveys[key] = take_survey(self.dataset, folds, self.runtime, **design)  # type: ignore[arg-type]
         page = self.page.under(f"trial {group.positions[0]}")
-        return Task(self.dataset, self._surveys[key], folds.whole, group, self.runtime, page)
+        return Task(
+            self.dataset, self._surveys[key], folds.whole, group, self.runtime, page
+        ).with_its_target()
 
     def _plan(self, given: Mapping[str, Any], caller: str) -> None:
         hosts, (cv, trials, _) = self.runtime.hosts, self.search

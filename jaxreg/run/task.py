@@ -21,6 +21,7 @@ from jaxreg.core.traced import Traced, fingerprint
 from jaxreg.data.dataset import Dataset
 from jaxreg.data.parts import pose_part
 from jaxreg.data.rows import SharedRows, rows_of
+from jaxreg.data.scaled_target import UNSCALED, ScaledDataset, ScaledSurvey, TargetScale, z_scale
 from jaxreg.data.survey import Survey
 from jaxreg.data.targets import Typical, typical
 from jaxreg.run.driver import Leg
@@ -62,7 +63,26 @@ class Task:
 
     def part(self, name: str, **changes: Any) -> Task:
         """On fewer rows, or with fewer trials or steps."""
-        return replace(self, **changes, page=self.page.under(name), whole=self.whole or self)
+        return replace(
+            self, **changes, page=self.page.under(name), whole=self.whole or self
+        ).with_its_target()
+
+    def with_its_target(self) -> Task:
+        """In z-scores if that was asked for, by the mean and the deviation of this task's own rows."""
+        if not self.options.scale_target:
+            return self
+        target = z_scale(self.given_survey, self.parts, self.options.intercept, self.options.ddof)
+        dataset, survey = ScaledDataset.of(self.dataset, target), ScaledSurvey.of(self.given_survey, target)
+        return replace(self, dataset=dataset, survey=survey)
+
+    @property
+    def target(self) -> TargetScale:
+        """From the y of this task to the user's."""
+        return self.survey.target if isinstance(self.survey, ScaledSurvey) else UNSCALED
+
+    @property
+    def given_survey(self) -> Survey:
+        return self.survey.given if isinstance(self.survey, ScaledSurvey) else self.survey
 
     @cached_property
     def problem(self) -> LeastSquares:

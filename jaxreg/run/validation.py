@@ -79,7 +79,10 @@ def validate(task: Task, marks: Indices, legs: tuple[Leg, ...] = ()) -> Validati
 
 def validate_by_leaving_one_out(task: Task, marks: Indices) -> Validation:
     squared, standard_error = leave_one_out(task)
-    errors = Errors(squared / 2, squared)
+    errors, standard_error = (
+        Errors(squared / 2, squared * task.target.spread**2),
+        standard_error * task.target.spread**2,
+    )
     curves = Errors(*(np.where(marks == task.options.step_limit, each[:, None], np.nan) for each in errors))
     return Validation(errors, standard_error, errors, np.full(len(squared), Status.CONVERGED), curves, [])
 
@@ -126,4 +129,6 @@ def _scores(task: Task, finished: list[Trials]) -> _Scores:
                 optima.is_reached & (status != Status.DIVERGED), measure(optima.coefficients), merits.T
             ).T
         scores.status[trials.lanes], scores.merits[trials.lanes] = status, merits
+    for errors in scores.merits, scores.curve:
+        errors[..., 1] *= task.target.spread**2
     return scores
