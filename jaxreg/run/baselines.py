@@ -19,8 +19,9 @@ from jaxreg.core.solver import Status
 from jaxreg.run.batch import each
 from jaxreg.run.causes import cause_of
 from jaxreg.run.exact import optimum_of
-from jaxreg.run.lasso import coefficients_of, optima_along, paths_among, sparse_objective
+from jaxreg.run.lasso import coefficients_of, optima_along, paths_among
 from jaxreg.run.plan import Lanes
+from jaxreg.run.sparse import sparse_objective
 from jaxreg.run.task import Task
 
 if TYPE_CHECKING:

@@ -8,9 +8,8 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -19,23 +18,21 @@ from jaxreg.core.lazy import Later
 from jaxreg.core.least_squares import LeastSquares, mean_square_rows
 from jaxreg.core.loop import minimise
 from jaxreg.core.losses.loss import Loss
-from jaxreg.core.objectives.linear import Linear
 from jaxreg.core.objectives.sparse import Sparse
 from jaxreg.core.solver import Iterate, Solution, Status
 from jaxreg.core.solvers.active_set import Lasso, lasso_path
-from jaxreg.core.solvers.newton import Newton
-from jaxreg.core.solvers.proximal_newton import DOUBT, ProximalNewton
+from jaxreg.core.solvers.proximal_newton import ProximalNewton
 from jaxreg.data.parts import factorising
-from jaxreg.errors import InputError, option
+from jaxreg.errors import option
 from jaxreg.run.causes import cause_of
-from jaxreg.run.exact import best_start, linear_curvature, require_finite
+from jaxreg.run.exact import linear_curvature
+from jaxreg.run.sparse import null_model, sparse_objective
 from jaxreg.run.task import Task
 from jaxreg.run.trials import Optima, Trials
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices, Matrix, Vector
 
-_NULL_STEPS = 200
 # A small path is all Python. Threads that passed the GIL to and fro would take longer than in turn.
 _SMALL_CELLS, _in_turn = 1 << 16, threading.Lock()
 
@@ -83,7 +80,7 @@ def zeroing_penalty(task: Task, loss: Loss) -> float:
     if task.options.is_least_squares:
         return _lasso_of(task.problem, 0.0).zeroing_penalty
     objective = sparse_objective(task, loss, 0.0)
-    gradient = objective.evaluate(_null_model(task, objective).iterate.params).gradient
+    gradient = objective.evaluate(null_model(task, objective).iterate.params).gradient
     return float(abs(gradient[objective.free :]).max())
 
 
@@ -97,38 +94,6 @@ def original_of(task: Task, coefficients: Matrix, weights: Matrix) -> Matrix:
     design = task.survey.design
     bias = coefficients[:, 0] + coefficients[:, 1:] @ design.zero + design.origin[-1]
     return np.column_stack([bias, weights / task.problem.basis.scaling.spread[None]])
-
-
-def sparse_objective(task: Task, loss: Loss, l2: float) -> Sparse:
-    from scipy.sparse import block_array, csc_array, diags_array
-
-    linear, basis, free = _smooth_objective(task, loss, l2), task.problem.basis, int(task.options.intercept)
-    slopes = diags_array(~basis.is_constant / basis.scaling.spread)
-    if basis.centring.mix is not None:
-        slopes = basis.centring.mix @ slopes
-    bias = csc_array(-((basis.mean_X + task.shift) @ slopes)[None])
-    lift = block_array([[csc_array([[1.0]]), bias], [None, slopes]], format="csc")[:, 1 - free :]
-    parts = linear.objective, linear.rows, linear.shape, linear.unit, linear.size
-    return Sparse(*parts, lift, linear.moments, np.zeros((0, lift.shape[1])), free)
-
-
-def require_linear_model(task: Task) -> None:
-    if task.options.model is not None:
-        raise InputError(
-            f"{option('l1')} is for the linear model. To penalise a model of your own, use {option('l2')}"
-        )
-
-
-def _smooth_objective(task: Task, loss: Loss, l2: float) -> Linear:
-    require_linear_model(task)
-    linear = task.objective(loss, l2)
-    if linear.shape.kink or not linear.shape.bend:
-        raise InputError(
-            f"{option('l1')} needs a smooth loss, and {str(loss)!r} has a kink. "
-            f"Use {option('l2')}, or a smooth loss such as {option('loss', 'huber')}"
-        )
-    assert isinstance(linear, Linear)
-    return linear
 
 
 def _lasso_of(problem: LeastSquares, ridge: float) -> Lasso:
@@ -163,7 +128,7 @@ def _on_summary(problem: LeastSquares, l1: Vector, l2: float) -> Path:
 
 
 def _in_passes(task: Task, objective: Sparse, l1: Vector, steps: int) -> Path:
-    null = _null_model(task, objective)
+    null = null_model(task, objective)
     solutions, neighbour = [null] * len(l1), None
     if null.status != Status.UNBOUNDED:  # Only the intercept can run off, and no penalty would stop it.
         for row in np.argsort(-l1):
@@ -188,20 +153,6 @@ def _in_passes(task: Task, objective: Sparse, l1: Vector, steps: int) -> Path:
         history,
         {row: cause for row, each in enumerate(solutions) if (cause := cause_of(task, objective, each))},
     )
-
-
-def _null_model(task: Task, objective: Sparse) -> Solution[Any]:
-    """The best constant prediction, to so many digits that the zeroing penalty leaves no weight."""
-    params = np.zeros(objective.lift.shape[1])
-    if not objective.free:
-        require_finite(objective, params)
-        return Solution(Iterate(params, np.nan, np.nan, None), np.asarray(Status.CONVERGED), np.asarray(0))
-    constant = replace(objective, lift=np.eye(len(params), 1), penalised=np.zeros((0, 1)))
-    start = best_start(task, constant)
-    require_finite(constant, start)
-    solution = minimise(Newton(_NULL_STEPS, tolerance=DOUBT), constant, start)
-    params[:1] = solution.iterate.params
-    return solution._replace(iterate=solution.iterate._replace(params=params))
 
 
 def _as_trials(task: Task, lanes: Indices, path: Path) -> Trials:

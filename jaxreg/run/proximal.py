@@ -17,9 +17,10 @@ from jaxreg.run.baselines import baseline_of, column_of, lasso_optima
 from jaxreg.run.batch import each
 from jaxreg.run.causes import cause_of_stall
 from jaxreg.run.descent import Course, finished
-from jaxreg.run.lasso import original_of, require_linear_model, sparse_objective
+from jaxreg.run.lasso import original_of
 from jaxreg.run.optimizers import factory_of, is_built
 from jaxreg.run.rates import Scales, descend_at_good_rates
+from jaxreg.run.sparse import require_linear_model, sparse_objective
 from jaxreg.run.task import Task
 from jaxreg.run.trials import Optima, Trials
 

@@ -101,6 +101,7 @@ def test_the_first_of_equal_columns_takes_the_weight_and_a_constant_has_none(los
     same_with_zeros(fit.weights, np.pad(plain.weights, (0, 21)))
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 @pytest.mark.parametrize("l2", [0, 20])
 def test_logistic_is_scikit_learns(l2):
     X, y = table(400, 10)

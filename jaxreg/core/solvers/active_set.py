@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices, Mask, Matrix, Vector
 
 _AIM, _PROOF = 1e-13, 1e-11  # how nearly the optimality conditions hold, as a share of their terms
-_MOST_BLUR = 1e-4
+_MOST_BLUR = 1e-4  # as a share of the target
 _STRIDE = 0.5  # from one penalty to the next
 _DRIFT = 1e-4  # of the inverse that is kept up to date, from the true one
 _PATIENCE = 5  # rounds in which the cost does not fall
@@ -48,8 +48,8 @@ class Lasso:
         return float(abs(self.columns @ self.target - self.tilt).max())
 
 
-class Optima(NamedTuple):
-    """Of a lasso, under several penalties."""
+class Examined(NamedTuple):
+    """Weights under several penalties, with a row for each."""
 
     weights: Matrix
     mean_loss: Vector  # J without the penalties
@@ -57,8 +57,8 @@ class Optima(NamedTuple):
     is_proved: Mask  # The optimality conditions hold, taken afresh from the weights.
 
 
-def lasso_path(lasso: Lasso, l1: Vector) -> Optima:
-    """They are found from the greatest down, each from the last."""
+def lasso_path(lasso: Lasso, l1: Vector) -> Examined:
+    """The optima are found from the greatest penalty down, each from the last."""
     search, weights = ActiveSet(lasso), np.empty((len(l1), len(lasso.columns)))
     reached = lasso.zeroing_penalty
     for row in np.argsort(-l1):
@@ -69,7 +69,7 @@ def lasso_path(lasso: Lasso, l1: Vector) -> Optima:
     return _examined(lasso, weights, l1)
 
 
-def _examined(lasso: Lasso, weights: Matrix, l1: Vector) -> Optima:
+def _examined(lasso: Lasso, weights: Matrix, l1: Vector) -> Examined:
     used = np.flatnonzero(weights.any(axis=0))
     own, penalty = weights[:, used], l1[:, None]
     errors = own @ lasso.columns[used] - lasso.target[None]
@@ -82,7 +82,12 @@ def _examined(lasso: Lasso, weights: Matrix, l1: Vector) -> Optima:
     # Weights that cancel each other leave rounding in the residual. Too much of it, and nothing is shown.
     size, blur = np.linalg.norm(lasso.target), _AIM * abs(own) @ lasso.lengths[used]
     worst = (breaches / nonzero(lasso.lengths)[None]).max(axis=1)
-    return Optima(weights, mean_loss, cost, (worst <= _PROOF * size + blur) & (blur <= _MOST_BLUR * size))
+    return Examined(weights, mean_loss, cost, (worst <= _PROOF * size + blur) & (blur <= _MOST_BLUR * size))
+
+
+def most_urgent(urgency: Vector, count: int) -> Indices:
+    """Compared in few digits, so that of equal columns the first is taken, whatever their rounding."""
+    return (-urgency.astype(np.float32)).argsort(kind="stable")[:count]
 
 
 class ActiveSet:
@@ -140,9 +145,8 @@ class ActiveSet:
         excess[self.members] = 0
         if not (outside := (excess > 0).nonzero()[0]).size:
             return False
-        # In few digits, so that of equal columns the first is taken, whatever their rounding.
-        urgency = (excess[outside] / self.lasso.lengths[outside]).astype(np.float32)
-        self._admit(outside[(-urgency).argsort(kind="stable")[: 8 + len(self.members)]], pull)
+        urgency = excess[outside] / self.lasso.lengths[outside]
+        self._admit(outside[most_urgent(urgency, 8 + len(self.members))], pull)
         return True
 
     def _settle(self, penalties: Vector) -> None:

@@ -15,7 +15,7 @@ from jaxreg.core.l1 import least_subgradient
 from jaxreg.core.objectives.passes import Point
 from jaxreg.core.objectives.sparse import Sparse
 from jaxreg.core.solver import Iterate, Status
-from jaxreg.core.solvers.active_set import ActiveSet, Lasso
+from jaxreg.core.solvers.active_set import ActiveSet, Lasso, most_urgent
 from jaxreg.core.solvers.evidence import Distances, Evidence, Record, irregular
 from jaxreg.core.solvers.line_search import search
 from jaxreg.core.solvers.newton import FIRST_DAMPING, next_damping
@@ -86,7 +86,7 @@ class ProximalNewton:
         excess[(point.params != 0) | ~objective.is_weight] = np.inf
         if kept is not None and not (np.delete(excess, kept.chosen)[free:] > 0).any():
             return kept
-        chosen = np.sort(np.argsort(-excess, kind="stable")[: 16 + 2 * np.count_nonzero(point.params)])
+        chosen = np.sort(most_urgent(excess, 16 + 2 * int(np.count_nonzero(point.params))))
         ones, columns = np.split(objective.curvature_in(chosen, point.params, damping).T, [free])
         bend, weights = np.asarray(nonzero(np.sum(ones**2, axis=1))), point.params[chosen[free:]]
         means = columns @ ones.T / bend[None]
