@@ -82,8 +82,9 @@ def fit(
 
     Data options:
         X: An array, a table, or the path of a file, a glob or a Parquet folder.
-        y: An array, or a column's name. Default: the table's last column.
-        features: Terms, such as "size", "sqrt(age)", "a^2" or "a*b". Default: every other column.
+        y: An array, a column's name, or a term such as "log(price)". Default: the table's last column.
+        features: Terms, such as "size", "log(age)", "a^2", "a*b", "a/b" or "category(a)". Default: every
+            other column.
         degree: Add all products of the numeric terms up to this degree. Default: 1.
         scale: "none", "max", "mean", "zscore" or "whiten". Default: "auto", which is z-scores, whitened
             if the pace is left to jaxreg and would be slow. It leaves the features of a `model` alone.
@@ -239,8 +240,8 @@ def sweep(
     """Run `fit` for every combination of the options that are given as lists.
 
     Rates, penalties and the numbers of an optimizer or a loss run under one vmap. With no learning_rate it
-    tries a 1, 3, 10 ladder up through divergence, unless only l2, degree, intercept or loss vary: each
-    trial then runs to its optimum.
+    tries a 1, 3, 10 ladder up through divergence, unless only penalties, degree, intercept or loss vary:
+    each trial then runs to its optimum.
 
     Example:
         >>> sweep([1, 2, 3], [3, 5, 7], learning_rate=[0.01, 1, 3]).table.status.tolist()

@@ -14,12 +14,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 import jax
-from benchmarks import features, headline, inference, optima, processes, studies
+from benchmarks import features, headline, inference, optima, penalties, processes, studies
 from benchmarks.timing import HEADING, measure
 
 GROUPS = {
     "headline": headline.cases,
     "optima": optima.cases,
+    "penalties": penalties.cases,
     "inference": inference.cases,
     "studies": studies.cases,
     "features": features.cases,

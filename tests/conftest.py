@@ -11,13 +11,19 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+class Reference:
+    """The folder of outside data, which is read in place and is no part of the project."""
+
+    def __truediv__(self, name):
+        root, folder = Path(__file__).parents[2] / "shared" / "data", Path(name).parts[0]
+        if not (root / folder).is_dir():
+            pytest.skip(f"../shared/data/{folder} is absent; see docs/reference-data.md")
+        return root / name
+
+
 @pytest.fixture(scope="session")
 def reference():
-    """The folder of outside data, which is read in place and is no part of the project."""
-    folder = Path(__file__).parents[2] / "shared" / "data"
-    if not folder.is_dir():
-        pytest.skip("the reference data folder ../shared/data is absent")
-    return folder
+    return Reference()
 
 
 @pytest.fixture

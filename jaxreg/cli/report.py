@@ -4,7 +4,7 @@ import json
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
-from jaxreg.errors import listing
+from jaxreg.errors import InputError, listing
 from jaxreg.results import Fit, Sweep
 from jaxreg.results.display import Table, page_of, text_table
 from jaxreg.results.document import plain
@@ -60,7 +60,7 @@ def _fit_fields(fit: Fit) -> dict[str, Any]:
 def _sweep_fields(sweep: Sweep) -> dict[str, Any]:
     fields: dict[str, Any] = {
         "trials": _records(sweep.columns),
-        "best": None if sweep.best_index is None else _fit_fields(sweep.best),
+        "best": None if (best := _best_of(sweep)) is None else _fit_fields(best),
         "best_index": sweep.best_index,
         "why_no_best": sweep.why_no_best,
     }
@@ -69,6 +69,14 @@ def _sweep_fields(sweep: Sweep) -> dict[str, Any]:
     if sweep.cv_history is not None:
         fields |= {"cv_steps": sweep.cv_steps, "cv_history": sweep.cv_history}
     return fields
+
+
+def _best_of(sweep: Sweep) -> Fit | None:
+    """A saved sweep may have a winner, but not the user's function that its fit needs."""
+    try:
+        return sweep.best
+    except InputError:
+        return None
 
 
 def _records(columns: Table) -> list[dict[str, object]]:
@@ -100,4 +108,7 @@ def _sweep_text(sweep: Sweep) -> str:
         f"{status}: {meaning}" for status, meaning in meanings.items() if status in sweep.columns["status"]
     ]
     lines += ["gap: the cost above the exact optimum", ""]
-    return "\n".join([*lines, sweep.why_no_best or f"The best trial. {page_of(sweep.best).text()}"])
+    best = _best_of(sweep)
+    return "\n".join(
+        [*lines, sweep.why_no_best if best is None else f"The best trial. {page_of(best).text()}"]
+    )

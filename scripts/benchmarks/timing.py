@@ -46,8 +46,8 @@ def measure(name, ours, peers, agree=close, show_all=False):
     if not agreeing:
         raise SystemExit(f"{name}: no peer agrees with jaxreg")
     del results
-    if not show_all:  # A peer this far behind on its first call will not be the fastest.
-        agreeing = [label for label in agreeing if first[label] < 0.5 + 4 * min(map(first.get, agreeing))]
+    if not show_all:  # A peer this far behind on its first call, compiling included, will not be the fastest.
+        agreeing = [label for label in agreeing if first[label] < 15 + 4 * min(map(first.get, agreeing))]
 
     warm = {}
     for _ in range(2):
