@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import NamedTuple
@@ -92,11 +92,15 @@ class Spelling:
     def is_plain(self, cell: str) -> bool:
         return cell.strip() in self.missing or bool(self._plain.fullmatch(cell.strip()))
 
+    def value(self, cell: str) -> float | str:
+        """What the cell stands for, however it is spelt."""
+        try:
+            return self.number(cell)
+        except ValueError:
+            return BOOLEANS.get(cell.lower(), cell)
+
     def is_missing(self, cell: str) -> bool:
-        if self.missing_numbers and cell not in self.missing:
-            with suppress(ValueError):
-                return self.number(cell) in self.missing_numbers
-        return cell in self.missing
+        return cell in self.missing or bool(self.missing_numbers and self.value(cell) in self.missing_numbers)
 
     def masked(self, numbers: np.ndarray) -> np.ndarray:
         marks = self.missing_numbers
@@ -108,11 +112,15 @@ class Spelling:
             value = value / timedelta(days=1)
         if isinstance(value, float | np.floating):
             return "" if math.isnan(value) else str(value).removesuffix(".0").replace(".", self.decimal)
-        return "" if value is None else str(value)
+        return "" if value is None else tidy(str(value))
+
+    def coded(self, values: Iterable[object], codes: np.ndarray) -> Text:
+        """A code of −1 or NaN is a missing value."""
+        spelt = [*map(self.write, values), ""]
+        return Text(spelt, np.where(codes >= 0, codes, np.int64(len(spelt) - 1)).astype(int))
 
     def text(self, cells: Cells) -> Text:
         if isinstance(cells, Text):
             return cells
         values, codes = np.unique(cells, return_inverse=True)
-        spelt = np.datetime_as_string(values, unit="auto") if cells.dtype.kind == "M" else values
-        return Text([self.write(value) for value in spelt.tolist()], codes)
+        return self.coded(np.datetime_as_string(values, "auto") if cells.dtype.kind == "M" else values, codes)

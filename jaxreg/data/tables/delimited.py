@@ -1,24 +1,24 @@
-"""Delimited text, plain or compressed, parsed a chunk at a time on several cores."""
+"""Delimited text, plain or compressed, which pyarrow parses a chunk at a time on several cores."""
 
 import re
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
+from pyarrow import csv
 
 from jaxreg.data.reading import ReadOptions
+from jaxreg.data.tables import layout
 from jaxreg.data.tables.arrow import from_arrow
 from jaxreg.data.tables.cells import Spelling
 from jaxreg.data.tables.files import File
-from jaxreg.data.tables.header import extent, find_header, typical
-from jaxreg.data.tables.marks import FRACTION, find_decimal, find_separator
-from jaxreg.data.tables.records import Dialect, Row, ragged
+from jaxreg.data.tables.records import Chunk, Dialect, Row, decoded
 from jaxreg.data.tables.source import Excerpt, Source
-from jaxreg.data.tables.text import Chunk, decoded
 from jaxreg.errors import InputError, option
 
 TOP_CHARS, CHUNK_CHARS, LONGEST_CELL = 1 << 14, 1 << 21, 1 << 24
@@ -29,27 +29,26 @@ TEXT = pa.dictionary(pa.int32(), pa.string())
 
 
 class Delimited(Source):
+    has_lines = True
     _last: Sequence[Row] = ()
 
     def __init__(self, file: File, options: ReadOptions) -> None:
-        self.file, self.label, self.options, self.skipped = file, file.label, options, options.skipped
-        self.dialect = dialect = Dialect(find_separator(lines := self._first_lines(), options.sep))
-        chunks = chain([dialect.whole_records(lines)[0]], self._chunks(TOP_CHARS))
-        if not (top := next(filter(None, map(dialect.rows, chunks)), None)):
-            raise InputError(f"{self.label} is empty")
-        header, start = find_header(self.label, top, options)
+        self.label, self.options, self.skipped = file.label, options, options.skipped
+        self._decoded = partial(decoded, file, options.encoding or "utf-8", self.skipped)
+        self.dialect = Dialect(layout.find_separator(lines := self._first_lines(), options.sep))
+        if not (top := self.dialect.rows(lines)):
+            raise self._stray(lines.lines[0]) if '"' in lines.text else InputError(f"{self.label} is empty")
+        header, start = layout.find_header(self.label, top, options)
         data = [row.cells for row in top[start:]] or [header]
-        fields = len(typical(data)[0])
-        names = self._names(header or [""] * fields, data)
-        super().__init__(self.label, names, options, named=bool(header or options.names))
+        super().__init__(self.label, self._names(header, data), options, named=any([*header, *options.names]))
         if start:
-            below_header = top[start - 1].line + 1 + "".join(top[start - 1].cells).count("\n")
-            self.skipped.append(range(1, below_header if header else top[start].line))
+            below_header = top[start - 1].line + 1 + top[start - 1].text.count("\n")
+            self.skipped.append(range(1, below_header if any(header) else top[start].line))
         self.spelling = Spelling(options, options.decimal or self._decimal(top[start:]))
-        self._row_chars = len(names) + sum(map(len, data[-1]))
-        self._row_end = dialect.sep * (fields - len(names)) + "\n"  # with any trailing separators
+        self._row_chars = len(top[-1].text) + 1
+        self._row_end = self.dialect.sep * (len(data[0]) - len(self.names)) + "\n"  # with trailing separators
         # In a single column an empty line is a missing value, unless every other line is empty.
-        self._keeps_empty_lines = len(names) == 1 and any(b.line == a.line + 1 for a, b in pairwise(top))
+        self._keeps_empty_lines = len(self.names) == 1 and any(b.line == a.line + 1 for a, b in pairwise(top))
         # pyarrow would fail in every chunk on a column of true and false, or one with thousands marks.
         is_plain = self.spelling.is_plain
         self._as_text = {j for row in data[:3] for j, cell in enumerate(row) if not is_plain(cell)}
@@ -57,15 +56,16 @@ class Delimited(Source):
     def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Excerpt]:
         types = {j: pa.float64() if j in numbers and j not in self._as_text else TEXT for j in places}
         most = CHUNK_CHARS + 2000 * len(self.names)  # Each column of a chunk has a fixed cost.
-        parsing: deque[Future[list[Excerpt]]] = deque()
+        parsing: deque[Callable[[], list[Excerpt]]] = deque()
         last = Chunk()
         with ThreadPoolExecutor(THREADS) as pool:
             for chunk in self._chunks(min(rows * self._row_chars, most)):
-                parsing.append(pool.submit(self._parse, chunk, types))
-                last = chunk if re.search(f"[^\n{re.escape(self.dialect.filler)}]", chunk.text) else last
+                parse = partial(self._parse, chunk, types)  # The last, or only, chunk is not worth a thread.
+                parsing.append(pool.submit(parse).result if chunk.done < 1 else parse)
+                last = chunk if chunk.text.strip(self.dialect.filler) else last
                 if len(parsing) > THREADS:
-                    yield from parsing.popleft().result()
-            yield from chain.from_iterable(future.result() for future in parsing)
+                    yield from parsing.popleft()()
+            yield from chain.from_iterable(parsed() for parsed in parsing)
         self._last = self.dialect.rows(last, slice(-1, None))
 
     def last_row(self) -> tuple[int, Mapping[int, object]]:
@@ -73,51 +73,50 @@ class Delimited(Source):
 
     def _first_lines(self) -> Chunk:
         """Twenty or more from below the comments."""
-        top, rows = Chunk(), 0
-        for chunk in decoded(self.file, self.options.encoding, self.skipped, TOP_CHARS):
-            top, rows = top.then(chunk), rows + len(re.findall("(?m)^(?!# |##).", chunk.text))
-            if rows >= 20:
+        text, lines = "", np.arange(0)
+        for chunk in self._decoded(TOP_CHARS):
+            text, lines = text + chunk.text, np.append(lines, chunk.lines)
+            if len(re.findall("(?m)^(?!# |##).", text)) >= 20:
                 break
-        if comments := COMMENTS.match(top.text):
-            _, top = top.cut(comments.end())
-            self.skipped.append(range(1, top.lines[0]))
-        return top
+        if comments := COMMENTS.match(text):
+            text, lines = text[comments.end() :], lines[comments[0].count("\n") :]
+            self.skipped.append(range(1, lines[0]))
+        return Chunk(text, lines)
 
     def _names(self, header: list[str], data: list[list[str]]) -> Sequence[str]:
         # Trailing separators leave columns with neither a name nor a value.
-        width, given = min(max(map(extent, [header, *data])), len(header)), self.options.names
+        width, given = min(max(map(layout.extent, [header, *data])), len(header)), self.options.names
         if given and not width <= len(given) <= max(map(len, data)):
             raise InputError(f"{option('names')} has {len(given)} names; {self.label} has {width} columns")
         return given or header[:width]
 
     def _decimal(self, top: list[Row]) -> str:
-        """With semicolons either mark is likely, so the first fraction is sought however far down it is."""
-        if self.dialect.sep != ";":
-            return find_decimal(self.label, [top], must_show=False)
-        marked = (
-            self.dialect.rows(chunk) for chunk in self._chunks(TOP_CHARS) if FRACTION.search(chunk.text)
-        )
-        return find_decimal(self.label, chain([top], marked), must_show=True)
+        """With semicolons either mark is likely, so fractions are sought however far down they are."""
+        chunks = self._chunks(TOP_CHARS) if self.dialect.sep == ";" else ()
+        later = (self.dialect.rows(chunk) for chunk in chunks if layout.FRACTION.search(chunk.text))
+        return layout.find_decimal(self.label, chain([top], later), must_show=self.dialect.sep == ";")
 
     def _chunks(self, size: int) -> Iterator[Chunk]:
         """Whole records: one whose quote is still open waits for the next chunk."""
-        rest = Chunk()
-        for chunk in decoded(self.file, self.options.encoding, self.skipped, size):
-            whole, rest = self.dialect.whole_records(rest.then(chunk))
-            if whole.text:
-                yield whole
-            if len(rest.text.strip("\n")) > LONGEST_CELL:
+        text, lines = "", np.arange(0)
+        for chunk in self._decoded(size):
+            text, lines = self.dialect.plain(text + chunk.text), np.append(lines, chunk.lines)
+            if end := self.dialect.end_of_records(text):
+                count = len(lines) - text.count("\n", end)
+                yield Chunk(text[:end], lines[:count], chunk.done)
+                text, lines = text[end:], lines[count:]
+            if len(text.strip("\n")) > LONGEST_CELL:
                 break
-        if rest.text.strip("\n"):
-            advice = f"check {option('sep')}, or {self.options.how_to_skip(rest.lines[0])}"
-            raise InputError(f"{self.label}, line {rest.lines[0]}: a quote is unclosed or stray; {advice}")
+        if text.strip("\n"):
+            raise self._stray(lines[len(text) - len(text.lstrip("\n"))])
 
     def _parse(self, chunk: Chunk, types: Mapping[int, pa.DataType]) -> list[Excerpt]:
         """The chunk's block, if it has a row."""
         with suppress(pa.ArrowInvalid):  # Most chunks can be parsed as they are, with a row to each line.
             block = self._block(chunk._replace(text=chunk.text.replace(self._row_end, "\n")), types)
             has_gaps = all(np.isnan(x).any() for x in block.columns.values() if isinstance(x, np.ndarray))
-            if block.rows == len(chunk.lines) and not (has_gaps and self.dialect.has_empty_row(chunk.text)):
+            has_empty_row = has_gaps and self.dialect.empty.search("\n" + chunk.text)
+            if block.rows == len(chunk.lines) and not has_empty_row:
                 return [block]
         if not (records := dict(self._evened(chunk))):
             return []
@@ -130,25 +129,35 @@ class Delimited(Source):
         return [block._replace(empty=empty)]
 
     def _block(self, chunk: Chunk, types: Mapping[int, pa.DataType]) -> Excerpt:
+        """A row of another width, or a cell of another type, is ArrowInvalid."""
+        data, wanted = chunk.text.encode(), {self.names[j]: kind for j, kind in types.items()}
         missing = [pad + word for word in self.spelling.missing for pad in ("", " ")]
-        spelling = {"decimal_point": self.spelling.decimal, "null_values": missing}
-        arrays = self.dialect.parse(chunk.text, len(self.names), types, **spelling)
-        columns = {j: from_arrow(array, self.spelling) for j, array in zip(types, arrays, strict=True)}
-        return Excerpt(columns, len(arrays[0]), chunk.done, chunk.lines)
+        spelling = {"decimal_point": self.spelling.decimal, "null_values": missing, "check_utf8": False}
+        table = csv.read_csv(
+            pa.BufferReader(data),
+            csv.ReadOptions(column_names=self.names, use_threads=False, block_size=len(data)),
+            csv.ParseOptions(delimiter=self.dialect.sep, newlines_in_values=True, ignore_empty_lines=False),
+            csv.ConvertOptions(include_columns=list(wanted), column_types=wanted, **spelling),
+        )
+        columns = {j: from_arrow(table[self.names[j]].chunk(0), self.spelling) for j in types}
+        return Excerpt(columns, len(table), chunk.done, chunk.lines)
 
     def _evened(self, chunk: Chunk) -> Iterator[tuple[int, str]]:
         """The records at the table's width, which spare separators at the end of a row do not alter."""
-        dialect, width = self.dialect, len(self.names)
-        for line, record in dialect.records(chunk):
-            if (fields := dialect.width(record)) == width and (record.strip(" ") or self._keeps_empty_lines):
-                yield line, record
-            elif fields < width and dialect.sep == "\t" and self._is_row_of_numbers(record.split()):
-                yield line, "\t".join(record.split())  # spaces typed in place of a tab
-            elif record.strip(" \t"):
-                filled = record.rstrip(dialect.sep + " \t") if record.strip(dialect.filler) else ""
-                if filled and not dialect.width(filled) <= width <= fields:
-                    raise ragged(self.label, line, fields, width, self.options)
-                yield line, filled + dialect.sep * (width - dialect.width(filled))
+        sep, width = self.dialect.sep, len(self.names)
+        for line, record in self.dialect.records(chunk):
+            if record is None:
+                raise self._stray(line)
+            if not record.strip(self.dialect.filler):
+                if record.strip(" ") or self._keeps_empty_lines:
+                    yield line, sep * (width - 1)
+            elif layout.extent(cells := self.dialect.cells(record)) <= width <= len(cells):
+                yield line, record.rsplit(sep, len(cells) - width)[0]
+            elif sep == "\t" and len(words := record.split()) == width and all(map(layout.is_value, words)):
+                yield line, sep.join(words)  # spaces typed in place of a tab
+            else:
+                raise layout.ragged(self.label, line, len(cells), width, self.options)
 
-    def _is_row_of_numbers(self, cells: list[str]) -> bool:
-        return len(cells) == len(self.names) and all(map(self.spelling.is_plain, cells))
+    def _stray(self, line: int) -> InputError:
+        advice = f"check {option('sep')}, or {self.options.how_to_skip(line)}"
+        return InputError(f"{self.label}, line {line}: a quote is unclosed or stray; {advice}")

@@ -1,13 +1,12 @@
 """One sheet of an Excel or OpenDocument workbook, read as the CSV that it would be saved as."""
 
-import io
 from dataclasses import replace
 from functools import partial
 
 from python_calamine import CalamineSheet, CalamineWorkbook
 
 from jaxreg.data.reading import ReadOptions
-from jaxreg.data.tables.cells import SOFT_BREAK, Spelling, tidy
+from jaxreg.data.tables.cells import SOFT_BREAK, Spelling
 from jaxreg.data.tables.delimited import Delimited
 from jaxreg.data.tables.files import File
 from jaxreg.errors import InputError, listing, option
@@ -15,7 +14,7 @@ from jaxreg.errors import InputError, listing, option
 
 def open_sheet(file: File, options: ReadOptions) -> Delimited:
     with file.open("cannot be read as a workbook (if it is a zip archive of text files, unpack it)") as raw:
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(raw.read_at(raw.size(), 0)))
+        workbook = CalamineWorkbook.from_filelike(raw)
         sheet = _pick_sheet(workbook, file.label, options.sheet)
     write, rows = Spelling(options).write, [()] * (sheet.start or (0, 0))[0] + sheet.to_python()
     lines = (",".join(_quoted(write(value)) for value in row) + "\n" for row in rows)
@@ -25,25 +24,20 @@ def open_sheet(file: File, options: ReadOptions) -> Delimited:
 
 def _quoted(cell: str) -> str:
     """On one line, so that lines are numbered as the sheet's rows are."""
-    return '"' + tidy(cell).replace('"', '""').replace("\n", SOFT_BREAK) + '"'
+    return '"' + cell.replace('"', '""').replace("\n", SOFT_BREAK) + '"'
 
 
 def _pick_sheet(workbook: CalamineWorkbook, label: str, wanted: str | int | None) -> CalamineSheet:
     names, load = workbook.sheet_names, partial(workbook.get_sheet_by_name, load_merged_cells=False)
-    if wanted is None:
+    if wanted is None:  # A single column of words is notes.
         filled = [sheet for sheet in map(load, names) if sheet.height]
-        tables = [sheet for sheet in filled if not _is_notes(sheet)] or filled or [load(names[0])]
-        if len(tables) > 1:
-            listed = listing([sheet.name for sheet in tables])
-            raise InputError(f"{label} has data in sheets {listed}; pick one with {option('sheet')}")
-        return tables[0]
-    choices = {str(place): name for place, name in enumerate(names, 1)}
-    choices |= {name.strip().casefold(): name for name in names if isinstance(wanted, str)}
-    if name := choices.get(str(wanted).strip().casefold()):
-        return load(name)
-    takes = f"{option('sheet')} takes {listing(names)}, or a position counted from 1"
-    raise InputError(f"{label} has no sheet {wanted!r}; {takes}")
-
-
-def _is_notes(sheet: CalamineSheet) -> bool:
-    return sheet.width == 1 and all(isinstance(value, str) for (value,) in sheet.to_python())
+        tables = [s for s in filled if s.width > 1 or any(not isinstance(v, str) for (v,) in s.to_python())]
+        found = tables or filled or [load(names[0])]
+    else:
+        choices = {str(place): name for place, name in enumerate(names, 1)}
+        choices |= {name.strip().casefold(): name for name in names if isinstance(wanted, str)}
+        found = [load(name)] if (name := choices.get(str(wanted).strip().casefold())) else []
+    if len(found) != 1:
+        advice = f"pick one with {option('sheet')}, by its name or its position counted from 1"
+        raise InputError(f"{label} has the sheets {listing(names)}; {advice}")
+    return found[0]

@@ -4,20 +4,19 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from jaxreg.data.reading import ReadOptions
-from jaxreg.data.tables.cells import Cells, Text
-from jaxreg.data.tables.source import Excerpt, Source, refuse_line_options
+from jaxreg.data.tables.arrow import from_arrow
+from jaxreg.data.tables.cells import Cells
+from jaxreg.data.tables.source import Excerpt, Source
 from jaxreg.errors import InputError, option
 
 
 class Frame(Source):
     def __init__(self, frame: pd.DataFrame, options: ReadOptions) -> None:
-        refuse_line_options("a DataFrame", options)
         self.frame, self.dtypes = frame, frame.dtypes.tolist()
-        self.categorical = {
-            j: True for j, kind in enumerate(self.dtypes) if isinstance(kind, pd.CategoricalDtype)
-        }
+        self.categorical = {j: True for j, t in enumerate(self.dtypes) if isinstance(t, pd.CategoricalDtype)}
         labels, default = frame.columns.tolist(), list(range(frame.shape[1]))
         # pandas' default labels keep the names x1, x2, … when they are reordered.
         header = [f"x{int(label) + 1}" for label in labels] if set(labels) == set(default) else labels
@@ -30,8 +29,7 @@ class Frame(Source):
         for start in range(0, len(self.frame), rows):
             part = self.frame.iloc[start : start + rows]
             # All numbers in one call: pandas is slow to hand out thousands of columns one by one.
-            matrix = part.iloc[:, _as_slice(numeric)].astype(np.float64).to_numpy()
-            cells = dict(zip(numeric, matrix.T, strict=True))
+            cells = dict(zip(numeric, part.iloc[:, numeric].astype(np.float64).to_numpy().T, strict=True))
             cells |= {j: self._other(part.iloc[:, j]) for j in places if j not in cells}
             yield Excerpt(cells, len(part), (start + len(part)) / len(self.frame))
 
@@ -43,29 +41,19 @@ class Frame(Source):
         if self.spelling.missing_numbers or any(self.dtypes[j] != np.float64 for g in groups for j in g):
             return None
         top = self.frame.iloc[:2]  # Whether pandas copies depends on how the frame was built, so try it.
-        for group in filter(None, groups):
-            if not np.may_share_memory(top.iloc[:, _as_slice(group)].to_numpy(), top.iloc[:, group[0]]):
-                return None
-        return tuple(self.frame.iloc[:, _as_slice(group)].to_numpy(np.float64) for group in groups)
+        if not all(np.may_share_memory(top.iloc[:, g].to_numpy(), top.iloc[:, g[0]]) for g in groups if g):
+            return None
+        return tuple(self.frame.iloc[:, group].to_numpy(np.float64) for group in groups)
 
     def _other(self, series: pd.Series) -> Cells:
         if series.dtype.kind == "c":
             raise InputError(f"column {series.name!r} is complex; leave it out of {option('features')}")
-        if series.dtype.kind == "M":
-            return pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy()
-        if series.dtype.kind == "m":
-            return (series / pd.Timedelta(days=1)).to_numpy(np.float64, na_value=np.nan)
+        if series.dtype.kind in "Mm":
+            return from_arrow(pa.chunked_array(pa.array(series)).combine_chunks(), self.spelling)
         if isinstance(series.dtype, pd.CategoricalDtype):
-            codes, values = series.cat.codes.to_numpy(int), series.cat.categories
-        else:
-            try:
-                codes, values = series.factorize()
-            except (TypeError, NotImplementedError):  # lists and the like cannot be hashed
-                codes, values = series.map(str, na_action="ignore").factorize()
-        return Text([*map(self.spelling.write, values.tolist()), ""], np.where(codes < 0, len(values), codes))
-
-
-def _as_slice(places: Sequence[int]) -> slice | list[int]:
-    if places and list(places) == list(range(places[0], places[-1] + 1)):
-        return slice(places[0], places[-1] + 1)
-    return list(places)
+            return self.spelling.coded(series.cat.categories.tolist(), series.cat.codes.to_numpy(int))
+        try:
+            codes, values = series.factorize()
+        except (TypeError, NotImplementedError):  # lists and the like cannot be hashed
+            codes, values = series.map(str, na_action="ignore").factorize()
+        return self.spelling.coded(values.tolist(), codes)

@@ -1,105 +1,105 @@
-"""Text as records, and records as cells.
+"""A text file as chunks of numbered lines, and the records in them.
 
-pyarrow is the parser. It takes whole records of one width, with nothing between a separator and a quote,
-and it lets a stray quote swallow rows in silence. So text is first checked, and put in that form.
+pyarrow takes only whole records of one width, and it lets a stray quote swallow rows in silence. So the
+quotes are followed here too, to cut the text in the right places and to judge its layout.
 """
 
+import io
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
-from pyarrow import csv
+from xopen import xopen
 
-from jaxreg.data.reading import ReadOptions
-from jaxreg.data.tables.text import Chunk
+from jaxreg.data.tables.files import File
 from jaxreg.errors import InputError, option
 
 SPACES = " "  # as a separator, any run of spaces and tabs
-_STAND_IN = "\x1f"  # for a separator of more than one byte, which pyarrow does not take
+
+
+class Chunk(NamedTuple):
+    text: str = ""  # whole lines
+    lines: np.ndarray = np.arange(0)  # their numbers in the file
+    done: float = 0  # the fraction of the file read so far
 
 
 class Row(NamedTuple):
     line: int
+    text: str
     cells: list[str]
-    starts_quoted: bool
+
+
+def decoded(file: File, encoding: str, skipped: Sequence[range], size: int) -> Iterator[Chunk]:
+    """About `size` characters at a time, less the lines that are skipped."""
+    with file.open("is cut short or damaged") as raw:
+        line, total = 1, raw.seek(0, io.SEEK_END)
+        source = io.BufferedReader(pa.PythonFile(raw, "r").get_stream(0, total))  # with a place of its own
+        try:
+            with xopen(source, "rt", encoding=encoding, threads=0) as stream:
+                while text := stream.read(size).removeprefix("\ufeff") + stream.readline():
+                    if line == 1 and "\0" in text[:9]:  # UTF-16 without its byte order mark is valid UTF-8
+                        raise UnicodeError
+                    text += "" if text.endswith("\n") else "\n"
+                    count = np.count_nonzero(np.frombuffer(text.encode(), "u1") == ord("\n"))  # 4× str.count
+                    lines = np.arange(line, line := line + int(count))
+                    kept = np.all([(lines < span.start) | (lines >= span.stop) for span in skipped], axis=0)
+                    if not kept.all():
+                        text, lines = "".join(compress(io.StringIO(text), kept)), lines[kept]
+                    yield Chunk(text, lines, raw.tell() / total)
+        except (UnicodeError, LookupError):
+            advice = f"name its encoding with {option('encoding')} (such as cp1252, gbk or utf-16)"
+            raise InputError(f"{file.label} is not {encoding!r} text; {advice}") from None
 
 
 class Dialect:
     def __init__(self, sep: str) -> None:
-        self._written, self.sep = sep, sep if sep.isascii() else _STAND_IN
+        self._written, self.sep = sep, sep if sep.isascii() else "\x1f"  # pyarrow takes one byte
+        self.filler = f'{self.sep} \t"\n'  # all that empty rows hold
         edge = re.escape(self.sep + ("\t" if sep == SPACES else sep)) + "\n"
-        pad = {SPACES: "", "\t": " *+"}.get(sep, "[ \t]*+")
+        self.empty = re.compile(f"\n[{re.escape(self.filler[:-1])}]*+\n")
         inside = '[^"]*+(?:""[^"]*+)*+'
-        # A quote opens a cell only at its start. Elsewhere, as in 5" nail, it is a letter.
-        quoted, letter = f'"(?<![^{edge}]"){inside}"(?![^{edge}])', f'(?<=[^{edge}])"'
-        self._quoted = re.compile(quoted)
-        self._padded = re.compile(rf'(?<![^{edge}]){pad}("{inside}(?:"|\Z)){pad}(?![^{edge}])')
-        self._bad_quote = re.compile(f'[^"]*+(?:(?:{quoted}|{letter})[^"]*+)*+"')
-        self._record = re.compile(f'((?:[^"\n]++|{quoted}|")*+)\n')
-        self.filler = f'{self.sep} \t"'  # all that an empty row holds
-        self._empty = re.compile(f"\n[{re.escape(self.filler)}]*+\n")
+        # Within a cell, as in 5" nail, a quote is a letter. One that spans lines must close at a cell's end.
+        quote = f'(?<=[^{edge}])"|"{inside}"(?= *[{edge}])|"(?:[^"\n]|"")*+"'
+        self._record = re.compile(f'((?:[^"\n]++|{quote})*+)\n|(?s:.+)')
+        self._cell = re.compile(f'(?:"({inside})")?([^{edge}]*+)[{edge}]')
+        self._padded = re.compile(rf'(?<![^{edge}])(?:(?![{edge}])[ \t])*+("{inside}(?:"|\Z))')
 
-    def whole_records(self, chunk: Chunk) -> tuple[Chunk, Chunk]:
-        """The records before any quote that is still open or is stray, and the lines that are left."""
-        text = chunk.text
-        is_padded = '"' in text and " " in text and re.search('"(?: |(?<= "))', text)
-        if is_padded or self.sep in (SPACES, _STAND_IN):
-            pieces = self._padded.split(text) if '"' in text else [text]  # every other one is quoted
-            pieces[::2] = map(self._with_plain_separators, pieces[::2])
-            text = "".join(pieces).removeprefix(" ")
-        end = len(text.rstrip("\n"))  # Empty lines are left too: at the end of a file they are no rows.
-        end += end > 0
-        while '"' in text and (bad := self._bad_quote.match(text, 0, end)):
-            end = text.rfind("\n", 0, bad.end()) + 1
-        return chunk._replace(text=text).cut(end)
+    def plain(self, text: str) -> str:
+        """The text with separators of one byte, and nothing between a separator and a quote."""
+        if self.sep == self._written != SPACES and not ('"' in text and ' "' in text):
+            return text
+        pieces = self._padded.split(text) if '"' in text else [text]  # every other one is quoted
+        pieces[::2] = map(self._with_plain_separators, pieces[::2])
+        return "".join(pieces).removeprefix(" ")
 
-    def records(self, chunk: Chunk) -> Iterator[tuple[int, str]]:
-        """Each record, with the line on which it begins."""
-        text, lines, at = chunk.text, chunk.lines.tolist(), 0
-        for record in self._record.findall(text) if '"' in text else text.split("\n")[:-1]:
-            yield lines[at], record
-            at += 1 + record.count("\n")
+    def end_of_records(self, text: str) -> int:
+        """Where the whole records end. Empty lines after them do not count, since a file may end in some."""
+        if (quote := text.rfind('"')) >= 0 and text[quote - 1] in f'{self.sep}"\n':  # Others leave none open.
+            *_, last = self._record.finditer(text)
+            text = text if last[1] is not None else text[: last.start()]
+        return (end := len(text.rstrip("\n"))) and end + 1
 
-    def width(self, record: str) -> int:
-        return 1 + (self._quoted.sub("", record) if '"' in record else record).count(self.sep)
-
-    def has_empty_row(self, text: str) -> bool:
-        return bool(self._empty.search("\n" + text))
+    def records(self, chunk: Chunk) -> Iterator[tuple[int, str | None]]:
+        """Each record, with the line on which it begins. None is all that follows a stray or open quote."""
+        lines, at = chunk.lines.tolist(), 0
+        for record in self._record.finditer(self.plain(chunk.text)):
+            yield lines[at], record[1]
+            at += record[0].count("\n")
 
     def rows(self, chunk: Chunk, part: slice = slice(None)) -> list[Row]:
-        """The rows that are not empty, or a part of them, whatever their widths."""
-        by_width, found = defaultdict(list), []
-        for line, text in [each for each in self.records(chunk) if each[1].strip(self.filler)][part]:
-            by_width[self.width(text)].append((line, text))
-        for width, records in by_width.items():
-            lines, texts = zip(*records, strict=True)
-            columns = self.parse("\n".join([*texts, ""]), width, dict.fromkeys(range(width), pa.string()))
-            rows = zip(lines, texts, *(column.to_pylist() for column in columns), strict=True)
-            found += [Row(line, cells, text[0] == '"') for line, text, *cells in rows]
-        return sorted(found)
+        """The rows that are not empty, or a part of them."""
+        filled = [(line, text) for line, text in self.records(chunk) if text and text.strip(self.filler)]
+        return [Row(line, text, self.cells(text)) for line, text in filled[part]]
 
-    def parse(
-        self, text: str, width: int, types: Mapping[int, pa.DataType], **marks: object
-    ) -> list[pa.Array]:
-        """The columns in `types`. A row of another width, or a cell of another type, is ArrowInvalid."""
-        data, names = text.encode(), list(map(str, range(width)))
-        wanted = {names[place]: kind for place, kind in types.items()}
-        table = csv.read_csv(
-            pa.BufferReader(data),
-            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data)),
-            csv.ParseOptions(delimiter=self.sep, newlines_in_values=True, ignore_empty_lines=False),
-            csv.ConvertOptions(include_columns=list(wanted), column_types=wanted, check_utf8=False, **marks),
-        )
-        return [chunk for column in table.columns for chunk in column.chunks]  # one block, so one chunk each
+    def cells(self, record: str) -> list[str]:
+        if '"' not in record:
+            return record.split(self.sep)
+        return [quoted.replace('""', '"') + rest for quoted, rest in self._cell.findall(record + "\n")]
 
     def _with_plain_separators(self, text: str) -> str:
         if self.sep != SPACES:
             return text.replace(self._written, self.sep)
         return re.sub("  +", " ", text.replace("\t", " ")).replace(" \n", "\n").replace("\n ", "\n")
-
-
-def ragged(label: str, line: int, fields: int, width: int, options: ReadOptions) -> InputError:
-    advice = f"{options.how_to_skip(line)}, or set {option('sep')}, {option('header')} or {option('names')}"
-    return InputError(f"{label}, line {line}: {fields} fields where the table has {width}; {advice}")

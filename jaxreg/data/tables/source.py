@@ -3,32 +3,17 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count, filterfalse
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxreg.data.reading import ReadOptions
 from jaxreg.data.tables.cells import Cells, Spelling, Text, tidy
-from jaxreg.errors import InputError, option
+from jaxreg.errors import InputError, listing, option
 
 BLOCK_CELLS = 1_500_000  # 12 MB of float64
 PLACEHOLDER = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")  # what pandas writes for no name
-
-
-@dataclass(frozen=True)
-class Column:
-    """How a column becomes numbers. A category's value is the index of its level, a label's a hash."""
-
-    name: str
-    kind: Literal["number", "date", "category", "label"] = "number"
-    levels: tuple[str, ...] = ()
-    unit: str = ""  # what each cell has beside its number
-
-    @property
-    def is_plain(self) -> bool:
-        return self.kind == "number" and not self.unit
 
 
 class Excerpt(NamedTuple):
@@ -42,11 +27,15 @@ class Excerpt(NamedTuple):
 class Source:
     """One file, DataFrame or stream."""
 
+    has_lines = False
     categorical: Mapping[int, bool] = {}  # declared categories, and whether their order is declared too
     index: Collection[int] = ()  # columns that are used only if asked for
     appended: Mapping[int, str] = {}  # the columns that folder names add, with their one value
 
     def __init__(self, label: str, header: Sequence[str], options: ReadOptions, *, named: bool) -> None:
+        if (options.names or options.skip_lines) and not self.has_lines:
+            wrong = option("names" if options.names else "skip_lines")
+            raise InputError(f"{wrong} is for text and sheets, not {label}")
         self.label, self.options, self.spelling, self.named = label, options, Spelling(options), named
         prefix = "column " if named else "x"
         self.names = _tell_apart([tidy(name) or f"{prefix}{place + 1}" for place, name in enumerate(header)])
@@ -58,6 +47,11 @@ class Source:
     def find(self, name: str) -> int | None:
         """The position of the column with that name, else of the only one that differs just in case."""
         return self.places.get(tidy(name), self._loose.get(tidy(name).casefold()))
+
+    def place(self, name: str) -> int:
+        if (place := self.find(name)) is None:
+            raise InputError(f"{self.label} has no column {name!r}; it has {listing(self.names)}")
+        return place
 
     def blocks(self, places: Sequence[int], rows: int, numbers: Collection[int] = ()) -> Iterator[Excerpt]:
         """The columns at `places`, about `rows` at a time. Those in `numbers` may come already parsed."""
@@ -73,17 +67,12 @@ class Source:
 
     def head(self, places: Sequence[int]) -> dict[int, Cells]:
         """Enough of the first rows to judge by; fewer of them when they are wide."""
-        blocks = self.blocks(places, min(500, 20 + 5000 // len(self.names)), set(places))
+        blocks = self.blocks(places, min(500, 20 + 5000 // len(self.names)), set(places)) if places else ()
         return next((block.columns for block in blocks), dict.fromkeys(places, np.empty(0)))
 
     def texts(self, place: int) -> Iterator[Text]:
         blocks = self.blocks([place], rows_per_block(0, 1))
         return (self.spelling.text(block.columns[place]) for block in blocks)
-
-
-def refuse_line_options(label: str, options: ReadOptions) -> None:
-    if options.names or options.skip_lines:
-        raise InputError(f"{option('names')} and {option('skip_lines')} are for text and sheets, not {label}")
 
 
 def rows_per_block(numbers: int, texts: int = 0) -> int:
@@ -93,7 +82,5 @@ def rows_per_block(numbers: int, texts: int = 0) -> int:
 def _tell_apart(names: list[str]) -> tuple[str, ...]:
     """Number every repeat, the first too, so that the bare name picks none of them by accident."""
     counts = Counter(names)
-    numbered = {name: map(f"{name}_".__add__, map(str, count(1))) for name in counts}
-    return tuple(
-        name if counts[name] == 1 else next(filterfalse(counts.get, numbered[name])) for name in names
-    )
+    unused = {name: filterfalse(counts.get, map(f"{name}_".__add__, map(str, count(1)))) for name in counts}
+    return tuple(name if counts[name] == 1 else next(unused[name]) for name in names)

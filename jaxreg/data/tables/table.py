@@ -1,16 +1,20 @@
 """One or more sources as a single table, their columns matched by name."""
 
+import glob
+import os
 import re
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 
-from jaxreg.data.tables import kinds
-from jaxreg.data.tables.convert import converted
-from jaxreg.data.tables.source import Column, Source, rows_per_block
-from jaxreg.errors import InputError, listing, option
+from jaxreg.data.reading import ReadOptions
+from jaxreg.data.tables.cells import tidy
+from jaxreg.data.tables.files import File, find_files, readable
+from jaxreg.data.tables.kinds import Column, Converter, judge, survey
+from jaxreg.data.tables.source import Source, rows_per_block
+from jaxreg.errors import InputError, option
 
 TOTAL = re.compile(r"(grand |sub)?totals?\b.*|(sum|mean|average|summe|gesamt|合计|总计):?", re.IGNORECASE)
 Matrices = tuple[np.ndarray, ...]
@@ -19,9 +23,7 @@ Matrices = tuple[np.ndarray, ...]
 class Table:
     """Named columns that can be read, any number of times, as batches of floats."""
 
-    def __init__(
-        self, sources: list[Source], share: tuple[int, int] = (0, 1), paths: Sequence[Path] = ()
-    ) -> None:
+    def __init__(self, sources: list[Source], share: tuple[int, int], paths: Sequence[Path] = ()) -> None:
         self._sources, self._share, self._first = sources, sources[share[0] :: share[1]], sources[0]
         self.paths, self.named = paths, self._first.named
         self.names: tuple[str, ...] = ()
@@ -46,7 +48,7 @@ class Table:
         first = self._first
         for place, name in reversed(list(enumerate(first.names))):
             is_own = not (name in besides or place in first.index or place in first.appended)
-            if is_own and (place not in first.nameless or self._survey([name], 0)[name]):
+            if is_own and (place not in first.nameless or survey(self._sources, [name])[name]):
                 return name
         return self.names[0]
 
@@ -55,31 +57,13 @@ class Table:
 
         `asked` says that the user named these columns: dates count, and one that is of no use is an error.
         """
-        first, places = self._first, self._locate(names)[self._first]
-        verdicts: dict[str, Column | str | None] = {}
-        declared: dict[str, Sequence[str]] = {}
-        heads = first.head(places) if places else {}
-        for place in places:
-            name, head = first.names[place], heads[place]
-            is_index = not asked and kinds.is_row_index(head, first, place)
-            verdicts[name] = "an unnamed row index" if is_index else kinds.evident_kind(head, first, place)
-            if place in first.categorical:
-                declared[name] = first.spelling.text(head).values if first.categorical[place] else ()
-        undecided = [name for name, verdict in verdicts.items() if verdict is None]
-        for name, found in self._survey(undecided, kinds.MAX_LEVELS).items():
-            verdicts[name] = kinds.judge(name, found, declared.get(name), asked=asked)
-
-        used, left_out = [], {}
-        for name, verdict in verdicts.items():
-            if isinstance(verdict, Column) and (asked or verdict.kind != "date"):
-                used.append(verdict)
-            elif not asked:
-                left_out[name] = verdict if isinstance(verdict, str) else "dates"
-            elif not any(next(source.blocks([0], 1), None) for source in self._sources):
-                raise InputError(f"{first.label} has no rows")
-            else:
-                raise InputError(f"{first.label}: column {name!r} cannot be used, as it is {verdict}")
-        return tuple(used), left_out
+        verdicts = judge(self._sources, names, asked=asked)
+        left_out = {name: verdict for name, verdict in verdicts.items() if isinstance(verdict, str)}
+        for name, reason in left_out.items() if asked else ():
+            has_rows = any(next(source.blocks([0], 1), None) for source in self._sources)
+            fault = f": column {name!r} cannot be used, as it is {reason}" if has_rows else " has no rows"
+            raise InputError(self._first.label + fault)
+        return tuple(verdict for verdict in verdicts.values() if isinstance(verdict, Column)), left_out
 
     def read(
         self,
@@ -90,20 +74,17 @@ class Table:
     ) -> Iterator[Matrices]:
         """Batches in row order: for each group a float64 matrix, rows × columns, with NaN for missing."""
         columns = [column for group in groups for column in group]
-        located = self._locate([column.name for column in columns])
-        in_first = iter(located[self._first])
-        views = self._first.views([[next(in_first) for _ in group] for group in groups])
+        views = self._first.views([[self._first.place(column.name) for column in group] for group in groups])
         if views and all(column.is_plain for column in columns):
             yield views
             return
         report, waiting, rows = progress or (lambda done: None), [], 0
-        for index, source in enumerate(self._share):
-            for floats, done in converted(source, located[source], columns, keep_empty=keep_empty):
-                waiting.append(floats)  # Chunks and files may be small, and each batch has a fixed cost.
-                if (rows := rows + len(floats[0])) >= 0.8 * rows_per_block(len(columns)):
-                    yield _joined(waiting, groups)
-                    waiting, rows = [], 0
-                    report((index + min(done, 1)) / len(self._share))
+        for floats, done in self._converted(columns, keep_empty):
+            waiting.append(floats)  # Chunks and files may be small, and each batch has a fixed cost.
+            if (rows := rows + len(floats[0])) >= 0.8 * rows_per_block(len(columns)):
+                yield _joined(waiting, groups)
+                waiting, rows = [], 0
+                report(done)
         if rows:
             yield _joined(waiting, groups)
         report(1.0)
@@ -112,45 +93,68 @@ class Table:
         """After a pass. A last row that is labelled as a total, or is a lone note, is no observation."""
         for source in self._share:
             line, cells = source.last_row()
-            filled = {j: cell.strip() for j, cell in cells.items() if isinstance(cell, str) and cell.strip()}
+            filled = {j: tidy(cell) for j, cell in cells.items() if isinstance(cell, str) and cell.strip()}
             for place, cell in filled.items():
                 is_note = line and len(filled) == 1 < len(source.names) and re.search(r"[^\W\d]:? ", cell)
-                if (TOTAL.fullmatch(cell) or is_note) and (place < 0 or _count(source, place, cell) == 1):
+                if (TOTAL.fullmatch(cell) or is_note) and (place < 0 or _count(source, place, cell) < 2):
                     where = f"{source.label}, line {line}" if line else source.label
                     mend = source.options.how_to_skip(line) if line else "drop the row"
                     raise InputError(f"{where}: the last row is a total or a note ({cell[:80]!r}); {mend}")
 
-    def _locate(self, names: Sequence[str]) -> dict[Source, list[int]]:
-        """Where each source keeps these columns. All are checked, so that every process fails alike."""
-        located: dict[Source, list[int]] = {source: [] for source in self._sources}
-        for source, places in located.items():
-            for name in names:
-                if (place := source.find(name)) is None:
-                    raise InputError(f"{source.label} has no column {name!r}; it has {listing(source.names)}")
-                places.append(place)
-        return located
-
-    def _survey(self, names: Sequence[str], limit: int) -> dict[str, Counter[str]]:
-        """Count each column's values over all the sources, until it has over `limit` distinct ones."""
-        found: dict[str, Counter[str]] = {name: Counter() for name in names}
-        for source, places in self._locate(names).items() if names else ():
-            for block in source.blocks(places, rows_per_block(0, len(places))):
-                for name, place in zip(names, places, strict=True):
-                    found[name].update(kinds.tally(block.columns[place], source, place))
-                # Starting again is quicker than reading on through identifiers.
-                if len(unsettled := [name for name in names if len(found[name]) <= limit]) < len(names):
-                    return found | self._survey(unsettled, limit)
-        return found
-
-
-def _joined(blocks: list[list[np.ndarray]], groups: Sequence[Sequence[Column]]) -> Matrices:
-    matrices = tuple(np.empty((sum(len(b[0]) for b in blocks), len(group)), order="F") for group in groups)
-    for place, target in enumerate(column for matrix in matrices for column in matrix.T):
-        np.concatenate([block[place] for block in blocks], out=target)
-    return matrices
+    def _converted(self, columns: list[Column], keep_empty: bool) -> Iterator[tuple[list[np.ndarray], float]]:
+        """The columns as floats, a block at a time, with the fraction read so far."""
+        # Every source is checked for the columns, so that every process fails alike.
+        located = {source: [source.place(column.name) for column in columns] for source in self._sources}
+        for index, source in enumerate(self._share):
+            places, rows_before = located[source], 0
+            converters = [Converter(source, *each) for each in zip(places, columns, strict=True)]
+            texts = {converter.place for converter in converters if not converter.column.is_plain}
+            for block in source.blocks(places, rows_per_block(len(places), len(texts)), set(places) - texts):
+                floats = [convert(block, rows_before) for convert in converters]
+                rows_before += block.rows
+                if block.empty and not keep_empty:
+                    floats = [np.delete(column, block.empty) for column in floats]
+                yield floats, (index + min(block.done, 1)) / len(self._share)
 
 
 def _count(source: Source, place: int, cell: str) -> int:
-    return sum(
-        np.array([v.strip() == cell for v in values])[codes].sum() for values, codes in source.texts(place)
-    )
+    return sum(np.array([v == cell for v in values])[codes].sum() for values, codes in source.texts(place))
+
+
+def _joined(blocks: list[list[np.ndarray]], groups: Sequence[Sequence[Column]]) -> Matrices:
+    matrix = np.block([list(parts) for parts in zip(*blocks, strict=True)]).T
+    return tuple(np.hsplit(matrix, np.cumsum([len(group) for group in groups[:-1]])))
+
+
+def open_table(given: object, options: ReadOptions, share: tuple[int, int] = (0, 1)) -> Table:
+    """`share` is (process index, process count). Columns are judged on all the files, and `read` covers
+    this process's share of them. A table in memory is the process's own and is read whole."""
+    # Each format is imported when it is met, since its library is slow to load.
+    if not isinstance(given, str | os.PathLike):
+        if hasattr(type(given), "iloc"):
+            from jaxreg.data.tables.frame import Frame as InMemory
+        else:
+            from jaxreg.data.tables.arrow import Stream as InMemory  # type: ignore[assignment]
+        return Table([InMemory(given, options)], (0, 1))
+    pattern = os.path.expanduser(os.fsdecode(given))
+    paths = find_files(pattern)
+    # Only the folders that the user has not spelt out can hold partition columns.
+    spelt = len(list(takewhile(lambda part: not glob.has_magic(part), Path(pattern).parts)))
+    sources = [_open_file(path, path.parts[spelt:-1], options, os.path.isdir(pattern)) for path in paths]
+    return Table(sources, share, paths)
+
+
+def _open_file(path: Path, folders: tuple[str, ...], options: ReadOptions, in_folder: bool) -> Source:
+    from jaxreg.data.tables import arrow, delimited
+
+    with readable(repr(str(path))), (file := File.at(path)).open() as raw:
+        magic = raw.read(5)
+    if magic == b"PAR1\x15" or (magic.startswith(b"PAR1") and path.suffix.lower() == ".parquet"):
+        return arrow.Parquet(file, folders, options)
+    if in_folder:
+        raise InputError(f"{file.label} is not Parquet, as a folder's files must be; give a glob, as *.csv")
+    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from jaxreg.data.tables.excel import open_sheet
+
+        return open_sheet(file, options)
+    return delimited.Delimited(file, options)

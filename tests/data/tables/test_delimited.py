@@ -4,6 +4,7 @@ import bz2
 import csv
 import gzip
 import lzma
+import re
 
 import numpy as np
 import pytest
@@ -42,6 +43,8 @@ SAME = {
     "title of three words": "Sales in March\n" + CLEAN.replace(",", ", "),
     "padded title": "House prices,,\n,,\n" + CLEAN,
     "quoted title of two lines": '"House\nprices"\n' + CLEAN,
+    "title with a quoted word": '"Net" prices\n' + CLEAN,
+    "quoted trailing separators": CLEAN.replace("\n", ',""\n'),
     "export details": "Exported,2024-01-31\nRows,3\n\n" + CLEAN,
     "group names": "House,,Sale\n" + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
@@ -199,6 +202,11 @@ def test_thousands_marks_need_the_decimal_mark(text, decimal, values, write, loa
         ("1,2\n" + BODY, {}, "line 1: 2 fields"),
         ("x,y\n12 kg,5\n13 kg,6\n9 lb,7\n", {}, "column 'x', row 3 (line 4): '9 lb'"),
         ("x\n1,5\n2,5\n", {}, "--sep"),
+        ("Prices\nx\n1,5\n2,5\n", {}, "--sep"),
+        ("1,2\n" + BODY, {"header": False}, "line 1: 2 fields"),
+        ("1,2\n?,?,?\n" + BODY, {}, "line 1: 2 fields"),
+        ('k,y\na,1\nb,"2\n', {}, "line 3: a quote"),
+        ('y,k\n1,"a""\n2,"b"\n3,"b"\n', {}, "line 2: a quote"),
         ("x,y\n1,2\n# note\n3,4\n", {}, "line 3: 1 fields"),
         ("10m,20m\n1,2\n3,4\n", {}, "--header"),
         ("size,price\nm2,EUR\n1,2\n3,4\n", {}, "'m2' is not a number"),
@@ -246,3 +254,20 @@ def test_what_is_written_is_read_bit_for_bit(rows, sep, end, quoting, tmp_path, 
     result = load(tmp_path / "t.csv", ["x", "n", "k"], decimal=".")
     levels = result.columns[2].levels
     assert_array_equal(result.values, [(x, n, levels.index(k)) for x, n, k in rows])
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
+@given(cells=st.lists(st.text('a", \n', min_size=1, max_size=5), min_size=1, max_size=4))
+def test_the_layout_and_the_parser_split_a_record_alike(cells, write, load):
+    """The header is split in Python and the rows by pyarrow, which must agree on any quoting."""
+    written = [
+        cell if re.fullmatch('a[a" ]*', cell) else '"' + cell.replace('"', '""') + '"' for cell in cells
+    ]
+    record = ",".join(
+        f'{cell[:-1]}{j}"' if cell[0] == '"' else f"{cell}{j}" for j, cell in enumerate(written)
+    )
+    result = load(write(f"{record},y\n" + f"{record},1\n" * 3), sep=",", header=True)
+    expected = [f"{cell}{j}".strip() for j, cell in enumerate(cells)]
+    assert result.names[:-1] == expected
+    words = [column for column in result.columns if column.kind == "category"]
+    assert all(column.levels == (column.name,) for column in words)

@@ -160,3 +160,10 @@ def test_heavy_libraries_are_imported_only_when_needed(tmp_path, write):
     ]
     run = subprocess.run([sys.executable, "-c", script, *paths], capture_output=True, text=True, check=True)
     assert run.stdout.split("\n") == ["pyarrow"] * 3 + [""]
+
+
+def test_a_dictionary_that_fills_its_index_type(load):
+    codes = pa.array([127, None, 0, 0], pa.int8())
+    for rows in slice(None), slice(2, None):
+        levels = pa.DictionaryArray.from_arrays(codes[rows], [f"k{n:03}" for n in range(128)])
+        assert_array_equal(load(pa.table({"k": levels}), ["k"]).values[:, 0], [1, np.nan, 0, 0][rows])

@@ -20,7 +20,7 @@ EXTRA_LINES = {
     "a note between": HEADER + BODY.replace("a,4", "second batch\na,4"),
     "a repeated header": HEADER + BODY.replace("a,4", HEADER + "a,4"),
     "a note with a quote": HEADER + BODY + '"Net" means after tax\n',
-    "a title with a quote": '"Net" prices\n' + HEADER + BODY,
+    "a title with an open quote": '"Net prices\n' + HEADER + BODY,
     "figures above": "rows,8,3\n" + HEADER + BODY,
     "a row cut short": HEADER + BODY + "a,8",
 }
