@@ -1,8 +1,8 @@
 """Arrow batches as cells: Parquet files, and whatever speaks the Arrow stream protocol."""
 
-import os
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import IO
 from urllib.parse import unquote
@@ -45,6 +45,11 @@ def _numbers(array: pa.Array) -> np.ndarray:
     if not array.null_count:
         return np.from_dlpack(array)
     return pa.RecordBatch.from_arrays([array], [""]).to_tensor(null_to_nan=True).to_numpy()[:, 0]
+
+
+def own_stream(file: IO[bytes]) -> pa.NativeFile:
+    """From the start, with a position that no other pass can move."""
+    return (raw := pa.PythonFile(file, "r")).get_stream(0, raw.size())
 
 
 class Columnar(Source):
@@ -108,12 +113,11 @@ class Stream(Columnar):
             super().__init__("the table", reader.schema, options, ())
             self.held = list(reader) if hasattr(type(table), "slice") else []
             self.rows = sum(map(len, self.held))
-            self.file = File(self.label, partial(self._spool, reader))
+            self.file = None if self.held else File(self.label, partial(self._spool, reader))
 
     def batches(self, names: list[str], rows: int, *, ending: bool = False) -> Iterator[pa.RecordBatch]:
-        with self.file.open() as raw:
-            copied = pa.ipc.open_stream(pa.PythonFile(raw, "r").get_stream(0, raw.seek(0, os.SEEK_END)))
-            for batch in self.held or copied:
+        with self.file.open() if self.file else nullcontext() as raw:
+            for batch in pa.ipc.open_stream(own_stream(raw)) if raw else self.held:
                 yield from (batch.slice(start, rows) for start in range(0, len(batch), rows))
 
     def _spool(self, reader: pa.RecordBatchReader, file: IO[bytes]) -> None:

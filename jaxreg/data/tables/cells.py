@@ -108,11 +108,13 @@ class Spelling:
 
     def write(self, value: object) -> str:
         """A typed value as this source would spell it, so that mixed columns follow the rules for text."""
+        if isinstance(value, str):
+            return tidy(value)
         if isinstance(value, timedelta):
             value = value / timedelta(days=1)
         if isinstance(value, float | np.floating):
             return "" if math.isnan(value) else str(value).removesuffix(".0").replace(".", self.decimal)
-        return "" if value is None else tidy(str(value))
+        return "" if value is None else str(value).strip()
 
     def coded(self, values: Iterable[object], codes: np.ndarray) -> Text:
         """A code of −1 or NaN is a missing value."""

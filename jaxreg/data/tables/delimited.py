@@ -151,7 +151,9 @@ class Delimited(Source):
             if not record.strip(self.dialect.filler):
                 if record.strip(" ") or self._keeps_empty_lines:
                     yield line, sep * (width - 1)
-            elif layout.extent(cells := self.dialect.cells(record)) <= width <= len(cells):
+            elif len(cells := self.dialect.cells(record)) == width:
+                yield line, record
+            elif layout.extent(cells) <= width < len(cells):
                 yield line, record.rsplit(sep, len(cells) - width)[0]
             elif sep == "\t" and len(words := record.split()) == width and all(map(layout.is_value, words)):
                 yield line, sep.join(words)  # spaces typed in place of a tab

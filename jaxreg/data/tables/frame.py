@@ -29,7 +29,8 @@ class Frame(Source):
         for start in range(0, len(self.frame), rows):
             part = self.frame.iloc[start : start + rows]
             # All numbers in one call: pandas is slow to hand out thousands of columns one by one.
-            cells = dict(zip(numeric, part.iloc[:, numeric].astype(np.float64).to_numpy().T, strict=True))
+            matrix = part.iloc[:, _as_slice(numeric)].astype(np.float64).to_numpy()
+            cells = dict(zip(numeric, matrix.T, strict=True))
             cells |= {j: self._other(part.iloc[:, j]) for j in places if j not in cells}
             yield Excerpt(cells, len(part), (start + len(part)) / len(self.frame))
 
@@ -41,9 +42,10 @@ class Frame(Source):
         if self.spelling.missing_numbers or any(self.dtypes[j] != np.float64 for g in groups for j in g):
             return None
         top = self.frame.iloc[:2]  # Whether pandas copies depends on how the frame was built, so try it.
-        if not all(np.may_share_memory(top.iloc[:, g].to_numpy(), top.iloc[:, g[0]]) for g in groups if g):
-            return None
-        return tuple(self.frame.iloc[:, group].to_numpy(np.float64) for group in groups)
+        for group in filter(None, groups):
+            if not np.may_share_memory(top.iloc[:, _as_slice(group)].to_numpy(), top.iloc[:, group[0]]):
+                return None
+        return tuple(self.frame.iloc[:, _as_slice(group)].to_numpy(np.float64) for group in groups)
 
     def _other(self, series: pd.Series) -> Cells:
         if series.dtype.kind == "c":
@@ -57,3 +59,9 @@ class Frame(Source):
         except (TypeError, NotImplementedError):  # lists and the like cannot be hashed
             codes, values = series.map(str, na_action="ignore").factorize()
         return self.spelling.coded(values.tolist(), codes)
+
+
+def _as_slice(places: Sequence[int]) -> slice | list[int]:
+    if places and list(places) == list(range(places[0], places[-1] + 1)):
+        return slice(places[0], places[-1] + 1)
+    return list(places)

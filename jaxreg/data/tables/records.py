@@ -11,9 +11,9 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from xopen import xopen
 
+from jaxreg.data.tables.arrow import own_stream
 from jaxreg.data.tables.files import File
 from jaxreg.errors import InputError, option
 
@@ -35,8 +35,7 @@ class Row(NamedTuple):
 def decoded(file: File, encoding: str, skipped: Sequence[range], size: int) -> Iterator[Chunk]:
     """About `size` characters at a time, less the lines that are skipped."""
     with file.open("is cut short or damaged") as raw:
-        line, total = 1, raw.seek(0, io.SEEK_END)
-        source = io.BufferedReader(pa.PythonFile(raw, "r").get_stream(0, total))  # with a place of its own
+        source, line, total = io.BufferedReader(own_stream(raw)), 1, raw.seek(0, io.SEEK_END)
         try:
             with xopen(source, "rt", encoding=encoding, threads=0) as stream:
                 while text := stream.read(size).removeprefix("\ufeff") + stream.readline():
@@ -84,10 +83,11 @@ class Dialect:
 
     def records(self, chunk: Chunk) -> Iterator[tuple[int, str | None]]:
         """Each record, with the line on which it begins. None is all that follows a stray or open quote."""
-        lines, at = chunk.lines.tolist(), 0
-        for record in self._record.finditer(self.plain(chunk.text)):
-            yield lines[at], record[1]
-            at += record[0].count("\n")
+        text, lines, at = self.plain(chunk.text), chunk.lines.tolist(), 0
+        found = (match[1] for match in self._record.finditer(text)) if '"' in text else text.split("\n")[:-1]
+        for record in found:
+            yield lines[at], record
+            at += 1 + (record or "").count("\n")
 
     def rows(self, chunk: Chunk, part: slice = slice(None)) -> list[Row]:
         """The rows that are not empty, or a part of them."""

@@ -46,7 +46,7 @@ class Source:
 
     def find(self, name: str) -> int | None:
         """The position of the column with that name, else of the only one that differs just in case."""
-        return self.places.get(tidy(name), self._loose.get(tidy(name).casefold()))
+        return self.places.get(name := tidy(name), self._loose.get(name.casefold()))
 
     def place(self, name: str) -> int:
         if (place := self.find(name)) is None:

@@ -122,8 +122,10 @@ def _count(source: Source, place: int, cell: str) -> int:
 
 
 def _joined(blocks: list[list[np.ndarray]], groups: Sequence[Sequence[Column]]) -> Matrices:
-    matrix = np.block([list(parts) for parts in zip(*blocks, strict=True)]).T
-    return tuple(np.hsplit(matrix, np.cumsum([len(group) for group in groups[:-1]])))
+    matrices = tuple(np.empty((sum(len(b[0]) for b in blocks), len(group)), order="F") for group in groups)
+    for place, target in enumerate(column for matrix in matrices for column in matrix.T):
+        np.concatenate([block[place] for block in blocks], out=target)
+    return matrices
 
 
 def open_table(given: object, options: ReadOptions, share: tuple[int, int] = (0, 1)) -> Table:
