@@ -19,22 +19,22 @@ X = np.random.default_rng(0).normal(size=(30_000, 20))
 blas = ThreadpoolController().select(filepath=[each["filepath"] for each in ThreadpoolController().info()])
 counts = lambda: [each["num_threads"] for each in blas.info()]
 before, seen = counts(), {}
-inside, may_leave, gram_of = {name: threading.Event() for name in "ab"}, threading.Event(), parts.gram_of
+inside, may_leave, gram = {name: threading.Event() for name in "ab"}, threading.Event(), parts._gram
 
-def pause(columns):
+def pause(*block):
     name = threading.current_thread().name
     if name in inside:
         seen.setdefault("in the pass", counts())
         inside[name].set()
         (inside["b"] if name == "a" else may_leave).wait(60)
-    return gram_of(columns)
+    return gram(*block)
 
 def work():
     jaxreg.fit(X, X[:, 0])
     may_leave.set()
     done.wait(60)
 
-parts.gram_of, done = pause, threading.Barrier(3)
+parts._gram, done = pause, threading.Barrier(3)
 for name in "ab":  # The first in is the first out, and stays alive.
     threading.Thread(target=work, name=name).start()
     inside[name].wait(60)
