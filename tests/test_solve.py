@@ -208,3 +208,20 @@ def test_ridge_on_unscaled_columns_of_any_size(shape, decades):
     best = np.linalg.lstsq(rows / lengths, target)[0] / lengths
     found = jaxreg.solve(X, y, l2=1, scale="none").weights
     assert np.sum((rows @ found - target) ** 2) <= np.sum((rows @ best - target) ** 2) + 1e-12 * y.var()
+
+
+@allow_warnings
+@pytest.mark.parametrize("size", [1e4, 1e6])
+@pytest.mark.parametrize("l2", [0, 1e-30])
+def test_the_rounding_of_long_twins_does_not_stand_in_for_a_short_column(size, l2):
+    rng = np.random.default_rng(0)
+    long, y = size * rng.integers(1, 50, 30), rng.normal(size=30)
+    X = np.column_stack([long, 2 * long, rng.integers(0, 2, 30)])
+    unscaled, wanted = jaxreg.solve(X, y, degree=2, l2=l2, scale="none"), least_squares_of_degree_2(X, y)
+    assert_allclose(unscaled.predict(X), wanted, atol=1e-10)
+
+
+def least_squares_of_degree_2(X, y):
+    a, b = X[:, 0] / X[:, 0].max(), X[:, 2]
+    A = np.column_stack([a**0, a, b, a * a, a * b])
+    return A @ np.linalg.lstsq(A, y)[0]

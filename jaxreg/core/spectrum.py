@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Mask, Matrix, Vector
 
 A = TypeVar("A", np.ndarray, "jax.Array")
+_DEPENDENT = 1e-13  # what is left of a column, as a share of it
 _LARGE = 128
 
 
@@ -113,7 +114,11 @@ def svd(matrix: A) -> tuple[A, A, A]:
 def graded_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
     """`svd`, for columns of very unequal lengths. With the long ones first, the short keep their digits."""
     if is_steeply_graded(matrix):
-        return _jacobi_svd(matrix)
+        if len(matrix) >= np.count_nonzero(column_lengths(matrix)):
+            return _jacobi_svd(matrix)
+        rotation, stairs = _echelon(matrix)
+        left, singular, right = _jacobi_svd(stairs)
+        return rotation @ left, singular, right
     order = np.argsort(-column_lengths(matrix))
     left, singular, right = svd(matrix[:, order])
     return left, singular, right[np.argsort(order)]
@@ -123,6 +128,25 @@ def is_steeply_graded(matrix: Matrix) -> bool:
     """The usual method errs by a share of the longest column, which leaves the shortest under 8 digits."""
     lengths = column_lengths(matrix)
     return bool(((lengths > 0) & (lengths < 1e-8 * lengths.max(initial=0))).any())
+
+
+def _echelon(matrix: Matrix) -> tuple[Matrix, Matrix]:
+    """QR with the longest column first, in which a column that the earlier ones span leaves exactly nothing.
+
+    The rounding of two long twins would else pass for a cheap way to do the work of a short column.
+    """
+    rounding = _DEPENDENT * column_lengths(matrix)
+    rotation, stairs = np.eye(len(matrix)), matrix.copy()
+    for row in range(len(matrix)):
+        rest = stairs[row:]
+        if (is_left := column_lengths(rest) > rounding).any():
+            rest *= is_left[None]
+        mirror = rest[:, column_lengths(rest).argmax()].copy()
+        mirror[0] += np.copysign(np.linalg.norm(mirror), mirror[0])
+        mirror /= nonzero(np.asarray(np.linalg.norm(mirror)))
+        rest -= np.outer(2 * mirror, mirror @ rest)
+        rotation[:, row:] -= np.outer(rotation[:, row:] @ mirror, 2 * mirror)
+    return rotation, stairs
 
 
 def _jacobi_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:

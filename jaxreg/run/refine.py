@@ -39,6 +39,7 @@ def refine(task: Task, coefficients: Vector, ridge: float) -> Answer:
     readout, mean_X, lengths = problem.principal.readout, problem.basis.mean_X, problem.spectrum.lengths
     contraction, weakest = _contraction(problem.spectrum.condition), problem.spectrum.singular.min(initial=1)
     answer, unmix = Double.of(coefficients), _unmix(design)
+    last_length, before_last = np.inf, (answer, np.nan)
     for _ in range(_MOST_ROUNDS):
         sums = _residual_products(task, answer)
         means = np.asarray(sums.high + sums.low) / problem.summary.weight
@@ -50,12 +51,16 @@ def refine(task: Task, coefficients: Vector, ridge: float) -> Answer:
             else pull
         )
         step = net_pull / (1 + ridge / problem.principal.singular**2)
+        if (length := float(np.linalg.norm(step))) > last_length:  # The last did no good.
+            answer, mean_loss = before_last
+            break
+        last_length, before_last = length, (answer, 0.5 * mean_square)
 
         slopes = readout @ step
         change = np.append(mean_residual - mean_X @ slopes, slopes)
         answer += Double.of(change)
         mean_loss = 0.5 * max(mean_square - mean_residual**2 - step @ (2 * pull - step), 0)
-        if contraction * np.linalg.norm(step) / weakest <= 1e-18 * np.abs(answer.high[1:] * lengths).max():
+        if contraction * length / weakest <= 1e-18 * np.abs(answer.high[1:] * lengths).max():
             break
     original = unmix.times(answer)
     bias = math.fsum([original.high[0], original.low[0], design.origin[-1]])
