@@ -25,6 +25,11 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
+def where_it_lies(function: Callable[P, T], rows: object) -> Callable[P, T]:
+    """As it is for NumPy's rows. On a device, each operation by itself would be compiled by itself."""
+    return compiled(function) if isinstance(rows, jax.Array) else function
+
+
 @lru_cache(KEPT_PROGRAMS)
 def _jitted(
     function: Callable[..., T],

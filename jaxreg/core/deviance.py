@@ -32,8 +32,8 @@ def deviance_of(loss: Loss, rows: Rows, middle: float, spread: float, intercept:
     """`middle` and `spread` say roughly where y lies. With no intercept, the constant is 0."""
 
     def sums(block: Block) -> Vector:
-        y = np.asarray(block.y)
-        return np.array([block.sum(loss.least(y)), block.sum(y)])
+        block = _targets_on_host(block)
+        return np.array([block.sum(loss.least(np.asarray(block.y))), block.sum(block.y)])
 
     def evaluate(constant: Vector) -> Point:
         cost, slope, _ = mean_loss(loss, rows, lambda block: np.full(len(block.y), constant[0]))
@@ -53,9 +53,15 @@ def mean_loss(loss: Loss, rows: Rows, predict: Callable[[Block], Array]) -> Vect
     """With it, the mean slope, and the mean squared error in the units of y."""
 
     def sums(block: Block) -> Vector:
-        prediction = predict(block)
+        prediction, block = np.asarray(predict(block)), _targets_on_host(block)
         losses, slopes = for_rows(loss_and_slope, loss, rows.block_length, prediction, block.y)
         errors = loss.response(prediction) - block.y
         return np.array([block.sum(losses), block.sum(slopes), block.dot(errors, errors)])
 
     return rows.total(sums) / rows.weight
+
+
+def _targets_on_host(block: Block) -> Block:
+    """They are a small part of the rows, and work on them there compiles nothing."""
+    X, y, weight = block
+    return Block(X, np.asarray(y), None if weight is None else np.asarray(weight))

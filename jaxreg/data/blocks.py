@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import jax
 import numpy as np
 
-from jaxreg.core.compiled import compiled
+from jaxreg.core.compiled import compiled, where_it_lies
 from jaxreg.data.dataset import Batch
 from jaxreg.data.design import Design, Features
 from jaxreg.data.terms import factor_name
@@ -19,7 +19,6 @@ from jaxreg.runtime.threads import CORES, reduce_in_parallel
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Bool, Float, Indices, Vector
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 HOST_CELLS, _DEVICE_CELLS = 1 << 17, 1 << 23
@@ -98,7 +97,7 @@ def expand(
     design: Design, batch: Batch, rows: range | Indices, *, keep_missing: bool = False, on_host: bool = False
 ) -> Expansion:
     source = (fetch if on_host else take)(batch, rows)
-    values, is_clean = _where_it_lies(_expanded, source)(source, design.origin, features=design.features)
+    values, is_clean = where_it_lies(_expanded, source.X)(source, design.origin, features=design.features)
     if is_clean:
         return Expansion(values, source)
     counted = counted_rows(source)
@@ -110,7 +109,7 @@ def expand(
 
 
 def counted_rows(batch: Batch) -> Bool[np.ndarray, " rows"]:
-    return np.asarray(_where_it_lies(counts, batch)(batch))
+    return np.asarray(where_it_lies(counts, batch.X)(batch))
 
 
 def counts(batch: Batch) -> Bool[Array, " rows"]:
@@ -124,12 +123,7 @@ def counts(batch: Batch) -> Bool[Array, " rows"]:
 
 def missing_cells(batch: Batch) -> Bool[np.ndarray, "rows columns+2"]:
     """Which of [columns, y, weight] is missing in each row. A row of weight 0 lacks nothing."""
-    return np.asarray(_where_it_lies(_missing, batch)(batch))
-
-
-def _where_it_lies(function: Callable[P, T], batch: Batch) -> Callable[P, T]:
-    """As it is for NumPy. On a device, each operation by itself would be compiled by itself."""
-    return function if isinstance(batch.X, np.ndarray) else compiled(function)
+    return np.asarray(where_it_lies(_missing, batch.X)(batch))
 
 
 def _expanded(source: Batch, origin: Vector, *, features: Features) -> tuple[Array, Bool[Array, ""]]:

@@ -65,13 +65,13 @@ def _pieces(rows: SharedRows, scale: Callable[[Array], Array]) -> tuple[list[lis
     hosts = rows.runtime.hosts
 
     def as_columns(block: Block) -> list[Array]:
-        weight = block.y.__array_namespace__().ones(len(block.y)) if block.weight is None else block.weight
-        return [scale(block.X).T, block.y, weight / rows.weight]
+        X, y, weight = jax.device_get(block)  # One trip to the host compiles nothing, and costs a few steps.
+        return [scale(X).T, y, (np.ones(len(y)) if weight is None else weight) / rows.weight]
 
     hosts.each(lambda: require_memory(rows.count // hosts.count * (rows.features + 2)))
     pieces = rows.collect(as_columns)
     count = sum(len(y) for _, y, _ in pieces)
-    first_row = [np.asarray(part[..., :1]) for part in next(iter(pieces), [])]
+    first_row = [part[..., :1] for part in next(iter(pieces), [])]
     counts, first_rows = zip(*hosts.gather(lambda: (count, first_row)), strict=True)
     columns, y, share = next(filter(None, first_rows))
     return [*pieces, [columns, y, 0 * share]], counts
@@ -107,8 +107,6 @@ def _most_rows(features: int, load: Load) -> int:
 
 def _joined(parts: tuple[Array, ...]) -> Array:
     """Along the rows. Features are transposed as they are copied, which is worth every core."""
-    if not isinstance(parts[0], np.ndarray):
-        return jax.numpy.concatenate(parts, axis=-1)
     ends = np.cumsum([part.shape[-1] for part in parts])
     whole = _aligned((*parts[0].shape[:-1], ends[-1]))
 

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from typing import TYPE_CHECKING, TypeVar
 
+import jax
 import numpy as np
 
 from jaxreg.core.algebra import power_of_two
+from jaxreg.core.basis import Scaling
+from jaxreg.core.compiled import where_it_lies
 from jaxreg.core.objectives.passes import Block
 from jaxreg.data.blocks import expand, reduce_runs, take
 from jaxreg.data.dataset import Batch, Dataset
@@ -71,7 +74,7 @@ class SharedRows(ABC):
         if (stride := self.count // wanted) < 4 or wanted * self.features > _KEPT_CELLS:
             return None
         stride |= 1  # Odd, since designs often repeat every two or four rows.
-        return self.condensed(lambda block: _copied(block, slice(None, None, stride)))
+        return self.condensed(lambda block: _copied(where_it_lies(_thinned, block.X)(block, stride=stride)))
 
     def condensed(self, function: Callable[[Block], Block]) -> HeldRows:
         pieces = self.collect(function)
@@ -130,11 +133,11 @@ def rows_of(
     runtime: Runtime,
     design: Design,
     parameters: int,
-    scale: Callable[[Array], Array] | None = None,
+    scaling: Scaling | None = None,
 ) -> SharedRows:
     """The features of `design`, scaled, for the rows of these parts of the survey. y is as it was given."""
     features = design.features
-    is_as_given = features.is_linear and features.is_plain and not design.origin.any() and scale is None
+    is_as_given = features.is_linear and features.is_plain and not design.origin.any() and scaling is None
 
     def convert(batch: Batch, run: range | Indices) -> Block:
         if is_as_given and survey.is_clean:
@@ -142,7 +145,7 @@ def rows_of(
             X = source.X.astype("float64", copy=False)
         else:
             values, source = expand(design, batch, run)
-            X = values[1:-1].T if scale is None else scale(values[1:-1].T)
+            X = where_it_lies(_features, values)(values, scaling)
         assert source.y is not None
         return Block(X, source.y, source.weight)
 
@@ -159,6 +162,10 @@ def rows_of(
     if count * (len(features.terms) + 2) > _KEPT_CELLS:
         return streamed
     return HeldRows(runtime, *sizes, streamed.collect(lambda block: block), streamed)
+
+
+def _features(values: Array, scaling: Scaling | None) -> Array:
+    return values[1:-1].T if scaling is None else scaling.apply(values[1:-1].T)
 
 
 def held(
@@ -179,9 +186,12 @@ def _block_length(count: int, width: int) -> int:
     return min(max(power_of_two(count), 256), most)
 
 
-def _copied(block: Block, rows: slice) -> Block:
-    X, y, weight = block
-    return Block(np.array(X[rows]), np.array(y[rows]), None if weight is None else np.array(weight[rows]))
+def _thinned(block: Block, *, stride: int) -> Block:
+    return jax.tree.map(lambda part: part[::stride], block)
+
+
+def _copied(block: Block) -> Block:
+    return jax.tree.map(np.array, block)
 
 
 def _joined(blocks: list[Block]) -> Block:

@@ -141,8 +141,8 @@ class Task:
         if self.options.model is None:
             is_raw = self.shift.any() or not design.origin[1:-1].any()
             return rows_of(*source, design.uncentred() if is_raw else design, len(self.shift) + 1)
-        scale = None if self.options.scaling == "none" else self.problem.scaling().apply
-        return rows_of(*source, design.uncentred(), len(flattened(self.options.init)), scale)
+        scaling = None if self.options.scaling == "none" else self.problem.scaling()
+        return rows_of(*source, design.uncentred(), len(flattened(self.options.init)), scaling)
 
     @cached_property
     def shift(self) -> Vector:

@@ -66,6 +66,14 @@ def test_refinement_on_a_device_gives_the_hosts_digits(compilations, monkeypatch
     assert len(compilations) <= 5  # three passes, and two samples of rows
 
 
+@pytest.mark.parametrize("options", [{}, {"learning_rate": 0.1, "steps": 3}])
+def test_another_loss_compiles_for_each_pass_and_not_for_each_operation(options, compilations, monkeypatch):
+    data = on_device(monkeypatch, *table(150_001 + len(options), 3))
+    compilations.clear()
+    jaxreg.fit(*data, loss="huber", **options)
+    assert len(compilations) <= 15  # Whole blocks and the last differ in shape.
+
+
 def test_a_bad_row_on_a_device_is_named(monkeypatch):
     X, y = table(50_000, 4)
     X[40_001, 2] = np.inf

@@ -142,7 +142,7 @@ def test_a_tiny_rate_is_not_taken_for_convergence():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"model": lambda p, X: X[:, :1] * p, "init": 1.0}, "model must return one number for each row"),
+        ({"model": lambda p, X: X[:, :2] * p, "init": 1.0}, "model must return one number for each row"),
         (
             {"loss": lambda prediction, y: jnp.mean(prediction - y)},
             "loss must return one number for each row",

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.core.algebra import padded
-from jaxreg.core.compiled import compiled
+from jaxreg.core.compiled import compiled, where_it_lies
 from jaxreg.core.gram import gram_of
 from jaxreg.core.losses.loss import Loss
 from jaxreg.core.objectives.passes import Block, InPasses, Point, row_bend
@@ -29,12 +29,10 @@ class Linear(InPasses):
     penalised: Float[np.ndarray, "features parameters"]  # the weights in the units of the penalty
 
     def evaluate(self, params: Vector) -> Point:
-        line = self.lift @ params
+        line, loss, length = self.lift @ params, self.objective.loss, self.rows.block_length
 
         def sums(block: Block) -> Vector:
-            losses, slopes = self.for_rows(loss_and_slope, along(line, block), block.y)
-            pulls = block.weighted(slopes)
-            return np.append([block.sum(losses), pulls @ slopes, pulls.sum()], pulls @ block.X)
+            return np.asarray(where_it_lies(_sums, block.X)(loss, line, block, length=length))
 
         means, shrunk = self.mean(sums), self.penalty @ params
         gradient = means[2:] @ self.lift + shrunk @ self.penalty
@@ -98,15 +96,27 @@ class Linear(InPasses):
 
         def columns(block: Block) -> Array:
             roots = roots_of(block)
-            scaled = with_ones(block.X, roots if block.weight is None else roots * block.weight**0.5)
+            scaled = where_it_lies(_weighted_columns, block.X)(block, roots)
             return self.lift.T @ np.asarray(scaled) if is_narrow else scaled
 
         factor = self.factor(self.mean(lambda block: gram_of(columns(block))), columns)
         return factor if is_narrow else factor @ self.lift
 
 
+def _sums(loss: Loss, line: Vector, block: Block, *, length: int) -> Array:
+    """Of the loss, of its squared slope, and of its gradient."""
+    xp = block.X.__array_namespace__()
+    losses, slopes = for_rows(loss_and_slope, loss, length, _along(line, block), block.y)
+    pulls = block.weighted(slopes)
+    return xp.append(xp.asarray([block.sum(losses), pulls @ slopes, pulls.sum()]), pulls @ block.X)
+
+
 def along(line: Vector, block: Block) -> Array:
     """bias + X·slopes"""
+    return where_it_lies(_along, block.X)(line, block)
+
+
+def _along(line: Vector, block: Block) -> Array:
     values = block.X @ line[1:]
     values += line[0]
     return values
@@ -120,10 +130,11 @@ def for_rows(
     y: Array,
     *numbers: float,
 ) -> list[Array]:
-    """Call a function of the loss of each row that is compiled for blocks of `length`."""
-    xp = prediction.__array_namespace__()
-    outputs = kernel(loss, padded(prediction, length), padded(y, length), *numbers)
-    return [xp.asarray(output)[: len(y)] for output in outputs]
+    """Call a compiled function of the loss of each row. On the host, rows are padded to share one."""
+    if isinstance(prediction, jax.Array):
+        return list(kernel(loss, prediction, y, *numbers))
+    outputs = kernel(loss, padded(prediction, length), padded(np.asarray(y), length), *numbers)
+    return [np.asarray(output)[: len(y)] for output in outputs]
 
 
 @compiled
@@ -134,6 +145,10 @@ def loss_and_slope(loss: Loss, prediction: Array, y: Array) -> tuple[Array, Arra
 @compiled
 def _root_of_bend(loss: Loss, prediction: Array, y: Array, damping: Scalar, unit: Scalar) -> tuple[jax.Array]:
     return (jnp.sqrt(row_bend(loss, prediction, y, damping, unit)),)
+
+
+def _weighted_columns(block: Block, roots: Array) -> Array:
+    return with_ones(block.X, roots if block.weight is None else roots * block.weight**0.5)
 
 
 def with_ones(X: Array, roots: Array) -> Array:

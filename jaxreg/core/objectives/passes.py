@@ -31,11 +31,11 @@ class Block(NamedTuple):
     def weighted(self, values: Array) -> Array:
         return values if self.weight is None else values * self.weight
 
-    def dot(self, left: Array, right: Array) -> float:
-        return float(self.weighted(left) @ right)
+    def dot(self, left: Array, right: Array) -> Scalar:
+        return self.weighted(left) @ right
 
-    def sum(self, values: Array) -> float:
-        return float(values.sum() if self.weight is None else values @ self.weight)
+    def sum(self, values: Array) -> Scalar:
+        return values.sum() if self.weight is None else values @ self.weight
 
 
 class Rows(Protocol):
