@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxreg.data.arrays import ArrayTable
+from jaxreg.data.labels import exact
 from jaxreg.data.schema import Schema
 from jaxreg.data.tables import Column, Table
 from jaxreg.data.terms import Factor, Term
@@ -49,7 +50,7 @@ def _as_category(table: Table | ArrayTable, column: Column) -> Column:
         values = np.union1d(values, np.asarray(cells, float) + 0.0)  # −0 is 0
         if len(values := values[np.isfinite(values)]) > MAX_LEVELS:
             raise InputError(f"{option('features')}: {name} has more than {MAX_LEVELS:,} levels")
-    levels = tuple(repr(value).removesuffix(".0") for value in values.tolist())
+    levels = tuple(repr(value).removesuffix(".0") for value in exact(values, name).tolist())
     return Column(name, "category", levels, column.unit)
 
 

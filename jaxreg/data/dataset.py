@@ -30,7 +30,7 @@ from jaxreg.data.sides import (
     part_of,
 )
 from jaxreg.data.tables import Column, ReadOptions, Table, open_table
-from jaxreg.data.terms import EXAMPLES, Term, distinct, parse_term, plain_terms
+from jaxreg.data.terms import EXAMPLES, Factor, Term, distinct, parse_term, plain_terms
 from jaxreg.errors import InputError, listing, option, warn
 
 if TYPE_CHECKING:
@@ -165,9 +165,23 @@ def reopen_dataset(schema: Schema, X: Any, y: object, read: ReadOptions, weight:
         target = find_target(table, schema.target, lambda name: found.get(name) or table.find(name))
     else:
         target = find_target(table, y, table.find)
+        _refuse_raw_target(schema, table, y, target)
     return Dataset(
         table, renamed(schema, table, found), (), {}, target, find_side(table, weight, "sample_weight")
     )
+
+
+def _refuse_raw_target(schema: Schema, table: Table | ArrayTable, y: object, target: Side) -> None:
+    """A fit of log(price) would be scored against price itself."""
+    term = None if schema.target in schema.layout else parse_term(schema.target, table.find)
+    if not term or term == (Factor(term[0].column),):
+        return
+    column, is_copy = (target, True) if isinstance(target, Column) else origin_of(y, target, table)
+    if column and is_copy and column.name in {factor.column for factor in term}:
+        raise InputError(
+            f"y is the column {column.name!r}, but the fit predicts {schema.target}. "
+            "Leave y out to have that computed, or pass its values as an array"
+        )
 
 
 def _names(*sides: Side) -> list[str]:

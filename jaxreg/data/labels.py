@@ -47,11 +47,12 @@ def as_labels(values: Any) -> np.ndarray:
     return np.array([*(label_of(str(each)) for each in distinct.tolist()), np.nan])[codes]
 
 
-def exact(labels: Vector) -> Vector:
+def exact(labels: Vector, name: str | None = None) -> Vector:
     """These, unless they are identifiers of 17 digits, of which floats have made neighbours one."""
     sizes = np.abs(labels)
     if ((sizes >= 2.0**53) & (sizes <= 2.0**64)).any():
-        raise InputError(f"{option('cluster')} has numbers too long to be told apart. Store them as text")
+        name = name or option("cluster")
+        raise InputError(f"{name} has numbers too long to be told apart. Store them as text, such as 'id123'")
     return labels
 
 

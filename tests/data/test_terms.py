@@ -114,3 +114,18 @@ def test_refusals(target, features, message):
 def test_too_many_levels():
     with pytest.raises(jaxreg.InputError, match="more than 1,000 levels"):
         jaxreg.solve(np.arange(2000), np.ones(2000), features="category(x1)")
+
+
+def test_long_identifiers_are_not_merged_into_one_level():
+    frame = FRAME.assign(firm=10**17 + np.arange(90) % 3)
+    with pytest.raises(jaxreg.InputError, match=r"category\(firm\) has numbers too long"):
+        jaxreg.solve(frame, "price", features=["a", "category(firm)"])
+
+
+def test_the_raw_column_is_not_taken_for_its_term():
+    fit = jaxreg.solve(FRAME, "log(price)")
+    for ask in (fit.score, fit.diagnostics):
+        for y in ("price", FRAME.price):
+            with pytest.raises(jaxreg.InputError, match=r"predicts log\(price\)"):
+                ask(FRAME, y)
+    assert fit.score(FRAME, np.log(FRAME.price)) == pytest.approx(fit.r2)
