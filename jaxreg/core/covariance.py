@@ -37,7 +37,7 @@ class Sandwich:
     bread: Float[np.ndarray, "parameters+1 rank"]  # R, with RRᵀ the inverse of the information
     meat: Float[np.ndarray, "rank few"] | None  # a root of the scatter of Rᵀ·scores; None for the identity
     deviation: float  # of a row of weight 1, in units of what the loss implies
-    unseen: Vector | None  # a random change of the parameters that moves no fitted row, if there is one
+    unseen: Matrix | None  # changes of the parameters that move no fitted row; see `unseen_slopes`
     has_precisions: bool  # whether a row's weight divides its variance, and does not count repeats
 
     @cached_property
@@ -52,6 +52,16 @@ class Sandwich:
     def reaches(self, gradients: Matrix) -> Vector:
         """Each row's leverage, for a unit of weight and of curvature."""
         return self._where_determined(lengths_along(self.bread, gradients) ** 2, gradients)
+
+    def testable(self, constraints: Matrix) -> Matrix:
+        """The mixtures of these that no unseen change can meet: those on which the data have a say."""
+        assert self.unseen is not None
+        spreads = column_lengths(self.bread.T)
+        of_live_columns = (constraints @ self.bread).any(axis=1)
+        asked = _orthonormal_rows(constraints[of_live_columns] * spreads)
+        unseen, _ = np.linalg.qr(self.unseen[:, 1:] / nonzero(spreads)[:, None])
+        mixtures, cosines, _ = np.linalg.svd(asked @ unseen)
+        return np.asarray(mixtures.T[np.sum(cosines > 1e-7) :] @ asked / nonzero(spreads))
 
     def wald(self, constraints: Matrix, params: Vector) -> float:
         """The squared distance, in standard errors, of constraints·params from 0. NaN if some has none."""
@@ -71,7 +81,8 @@ class Sandwich:
         """The data say nothing of a row that breaks a dependence which all of them share."""
         if self.unseen is None:
             return values
-        moved, size = gradients @ self.unseen[1:] + self.unseen[0], abs(gradients) @ abs(self.unseen[1:])
+        height, slopes = self.unseen[0, 0], self.unseen[1:, 0]  # One random change shows any break.
+        moved, size = gradients @ slopes + height, abs(gradients) @ abs(slopes)
         return np.where(abs(moved) > 1e-6 * (1 + size), np.nan, values)
 
 
@@ -97,12 +108,17 @@ def are_determined(spectrum: Spectrum[np.ndarray]) -> Mask:
     return column_lengths(spectrum.right[:, spectrum.is_real].T) ** 2 > 1 - 1e-9
 
 
-def unseen_slopes(spectrum: Spectrum[np.ndarray]) -> Vector:
-    """A random mixture of the columns that is 0 in every row."""
+def unseen_slopes(spectrum: Spectrum[np.ndarray]) -> Matrix:
+    """Random mixtures of the columns that are 0 in every row.
+
+    The first is of all the columns. The rest span the dependences among those that are not 0 by themselves.
+    """
     seen = spectrum.right[:, spectrum.is_real]
-    unseen = np.random.default_rng(0).normal(size=len(seen))
+    is_live = seen.any(axis=1)
+    unseen = np.random.default_rng(0).normal(size=(len(seen), 1 + is_live.sum() - seen.shape[1]))
+    unseen[~is_live, 1:] = 0
     unseen -= seen @ (seen.T @ unseen)
-    return unseen * ~are_determined(spectrum) / spectrum.lengths
+    return unseen * (~are_determined(spectrum) / spectrum.lengths)[:, None]
 
 
 def are_undetermined(problem: LeastSquares, origin_offset: Vector) -> Mask:
@@ -111,7 +127,8 @@ def are_undetermined(problem: LeastSquares, origin_offset: Vector) -> Mask:
     `origin_offset` is the centred features where the original ones are 0.
     """
     is_constant, unmix = problem.basis.is_constant, problem.basis.centring.unmix
-    slopes, from_mean = unseen_slopes(problem.spectrum) * ~is_constant, origin_offset - problem.basis.mean_X
+    slopes = unseen_slopes(problem.spectrum)[:, 0] * ~is_constant
+    from_mean = origin_offset - problem.basis.mean_X
     moves = slopes != 0 if unmix is None else abs(unmix @ slopes) > 1e-9 * (abs(unmix) @ abs(slopes))
     moves_bias = abs(from_mean @ slopes) > 1e-9 * abs(from_mean * slopes).sum()
     return np.append(moves_bias, moves | is_constant)
@@ -121,6 +138,6 @@ def _orthonormal_rows(matrix: Matrix) -> Matrix:
     """With the same span. Sorting and pivoting keep the digits of a column far shorter than others."""
     from scipy.linalg import qr
 
-    order = np.argsort(-np.abs(matrix).max(axis=0))
+    order = np.argsort(-np.abs(matrix).max(axis=0, initial=0))
     basis, *_ = qr(matrix.T[order], mode="economic", pivoting=True)
     return np.asarray(basis[np.argsort(order)].T)

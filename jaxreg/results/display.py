@@ -107,7 +107,7 @@ def _cells(name: str, values: Sequence[object] | np.ndarray) -> list[str]:
 def _measures(fit: Fit) -> str:
     deviation = "" if math.isnan(fit.residual_sd) else f", residual deviation {fit.residual_sd:.6g}"
     measure = "R²" if fit.loss in ("squared", "function") else "share of deviance explained"
-    r2 = "" if math.isnan(fit.r2) else f", {measure} {fit.r2:{'.10f' if fit.r2 > -1e6 else '.3g'}}"
+    r2 = "" if math.isnan(fit.r2) else f", {measure} {fit.r2:{'z.10f' if fit.r2 > -1e6 else '.3g'}}"
     penalties = [f"{name} = {size:g}" for name, size in (("l1", fit.l1), ("l2", fit.l2)) if size]
     return f"Cost {fit.cost:.8g}{' with ' * bool(penalties)}{' and '.join(penalties)}{r2}{deviation}"
 

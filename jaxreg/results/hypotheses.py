@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -62,20 +63,26 @@ def joint_test(fit: Fit, sandwich: Sandwich, asked: str | Iterable[str]) -> Join
 
     assert fit.stderr is not None
     names, _ = fit.coefficients()
-    asked = [asked] if isinstance(asked, str) or not isinstance(asked, Iterable) else asked
-    chosen = sorted({at for name in asked for at in _find(fit, name)})
-    terms, count, freedom = [names[at] for at in chosen], len(chosen), fit.degrees_of_freedom
-    if not chosen:
+    chosen = np.array(sorted({at for name in _names_in(asked) for at in _find(fit, name)}), int)
+    terms, freedom = [names[at] for at in chosen], fit.degrees_of_freedom
+    if not terms:
         raise InputError(f"a test needs the name of at least one term: {listing(names)}")
-    if loose := [names[at] for at in chosen if np.isnan(fit.stderr[at])]:
-        raise InputError(
-            f"the data do not determine {listing(loose)}. Leave a dependent column out of the fit"
-        )
 
     params = parameters_of(fit.predictor)
-    wald = sandwich.wald(_constraints(fit, np.add(chosen, len(params) - len(names))), params)
+    constraints = _constraints(fit, chosen + len(params) - len(names))
+    if np.isnan(fit.stderr[chosen]).any():  # As between nested models, only the rank that is lost counts.
+        constraints = sandwich.testable(constraints)
+    if not (count := len(constraints)):
+        raise InputError(
+            f"the data do not determine {listing(terms)}: the fit would be the same without. "
+            "Leave a dependent column out of the fit, or test it too"
+        )
+
+    wald = sandwich.wald(constraints, params)
     if np.isnan(wald) or (fit.clusters and count > freedom):
         evidence = f"{fit.clusters:,} clusters" if fit.clusters else "the residuals"
+        if count == 1:
+            raise InputError(f"{evidence} show no scatter by which to test {listing(terms)}")
         raise InputError(
             f"{evidence} do not show how all of {listing(terms)} vary together. Test fewer terms"
         )
@@ -86,17 +93,31 @@ def joint_test(fit: Fit, sandwich: Sandwich, asked: str | Iterable[str]) -> Join
     )
 
 
+def _names_in(asked: object) -> list[str]:
+    """A mapping is refused, since its values would be taken for 0."""
+    names = list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str | Mapping) else [asked]
+    if others := [name for name in names if not isinstance(name, str)]:
+        raise InputError(
+            f"test takes a term's name or a list of them, and not {type(others[0]).__name__!r}. It tests "
+            "that they are 0; for another hypothesis, use the fit's covariance"
+        )
+    return list(map(str, names))
+
+
 def _find(fit: Fit, name: str) -> list[int]:
     """The coefficient of that name; else all the levels of a term, or all the numbers in part of a pytree."""
     names, _ = fit.coefficients()
     if name in names:
         return [len(names) - 1 - names[::-1].index(name)]  # A column that is called "intercept" wins.
     if isinstance(fit.predictor, LinearPredictor):
-        found = [at + fit.intercept for at in fit.predictor.design.features.spanning(str(name))]
+        found = [at + fit.intercept for at in fit.predictor.design.features.spanning(name)]
     else:
         found = [at for at, each in enumerate(names) if each.startswith((f"{name}[", f"{name}."))]
     if not found:
-        raise InputError(f"there is no term {name!r} to test. The terms are {listing(names)}")
+        # The likest come first, since a long list is cut short.
+        names = sorted(names, key=lambda each: -SequenceMatcher(None, name, each).ratio())
+        mend = "Give several as a list. " * ("," in name)
+        raise InputError(f"there is no term {name!r} to test. {mend}The terms are {listing(names)}")
     return found
 
 

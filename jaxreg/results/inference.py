@@ -28,7 +28,7 @@ from jaxreg.run.task import Task
 from jaxreg.run.trials import Trials
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Mask, Vector
+    from jaxreg.core.arrays import Mask, Matrix, Vector
 
 NAN = float("nan")
 _LEVERAGE_POWERS = {"HC2": 0.5, "HC3": 1.0}
@@ -183,13 +183,13 @@ def _with_errors(scores: Scores, trials: Trials, found: Inference) -> Inference:
     return found._replace(stderr=stderr[1 - has_intercept :], inference_note=note)
 
 
-def _unseen(task: Task, trials: Trials) -> Vector | None:
+def _unseen(task: Task, trials: Trials) -> Matrix | None:
     if (jacobian := trials.jacobian) is not None:
-        return None if jacobian.has_full_rank else np.append(0, unseen_slopes(jacobian))
+        return None if jacobian.has_full_rank else np.pad(unseen_slopes(jacobian), ((1, 0), (0, 0)))
     if task.problem.has_full_rank:
         return None
     slopes = unseen_slopes(task.problem.spectrum)
-    return np.append(-task.problem.basis.mean_X @ slopes, slopes)
+    return np.vstack([-task.problem.basis.mean_X @ slopes, slopes])
 
 
 def _undetermined(task: Task, trials: Trials) -> Mask:

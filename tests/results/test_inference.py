@@ -251,8 +251,28 @@ def test_dependent_columns_leave_the_rest_their_errors():
     assert_allclose(fit.diagnostics(wide, y), wanted.diagnostics(X, y))
     assert fit.test(["x2", "x3"]).statistic == pytest.approx(wanted.test(["x2", "x3"]).statistic)
     assert fit.intervals(wide[:2] + np.eye(6)[4:]).mean_low.isna().all()  # No row was like these.
-    with pytest.raises(jaxreg.InputError, match="do not determine 'x1'"):
-        fit.test(["x1", "x2"])
+    assert fit.test(["x1", "x2"]).p == pytest.approx(wanted.test("x2").p)  # Its copy stands in for x1.
+    assert fit.test(["x1", "x5", "x6"]).p == pytest.approx(wanted.test("x1").p)
+    for name in ("x1", "x6"):
+        with pytest.raises(jaxreg.InputError, match=f"do not determine '{name}'"):
+            fit.test(name)
+
+
+@pytest.mark.filterwarnings("ignore:The design matrix is rank-deficient")
+@pytest.mark.parametrize("empty", [["c2"], ["a2"], ["a0", "b1"], ["a1", "c0", "c2"]])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_empty_cells_are_tested_as_between_nested_models(empty, intercept, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"u": rng.choice([*"abc"], 200), "v": rng.integers(0, 4, 200)})
+    frame = frame.assign(year=rng.uniform(1990, 2020, 200), y=rng.normal(size=200))
+    frame = frame[~(frame.u + frame.v.astype(str)).isin(empty)]
+    terms = ["year", "u", "category(v)", "u*category(v)"]
+    jaxreg.solve(frame, "y", features=terms, degree=2, intercept=intercept).save(tmp_path / "model.json")
+    small = "y ~ center(year) + I(center(year)**2) + u + C(v)"
+    f, p, count = smf.ols(f"{small} + u:C(v)", frame).fit().compare_f_test(smf.ols(small, frame).fit())
+    test = jaxreg.load(tmp_path / "model.json").test("u*v")
+    assert_allclose([test.statistic, test.p], [f, p], rtol=1e-6)
+    assert test.distribution.startswith(f"F({6 - len(empty)}, ") and count == 6 - len(empty)
 
 
 @pytest.mark.parametrize(
@@ -296,6 +316,11 @@ def test_the_note_says_why_there_are_none(options, reason):
         ),
         (lambda frame: jaxreg.solve(frame).test("c"), "no term 'c'"),
         (lambda frame: jaxreg.solve(frame).test([]), "at least one"),
+        (lambda frame: jaxreg.solve(frame).test("kind=R"), "The terms are 'kind="),
+        (lambda frame: jaxreg.solve(frame).test("a, b"), "as a list"),
+        (lambda frame: jaxreg.solve(frame).test({"a": 1}), "not 'dict'"),
+        (lambda frame: jaxreg.solve(frame).test(np.eye(2)), "not 'ndarray'"),
+        (lambda frame: jaxreg.solve(frame, np.ones(240)).test("a"), "no scatter"),
         (lambda frame: jaxreg.solve(frame).intervals(frame, 95), "between 0 and 1"),
         (lambda frame: jaxreg.fit(frame).diagnostics(frame), "come from solve"),
     ],
