@@ -112,13 +112,18 @@ def svd(matrix: A) -> tuple[A, A, A]:
 
 
 def graded_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
-    """`svd`, for columns of very unequal lengths. With the long ones first, the short keep their digits."""
-    if is_steeply_graded(matrix):
-        if len(matrix) >= np.count_nonzero(column_lengths(matrix)):
-            return _jacobi_svd(matrix)
-        rotation, stairs = _echelon(matrix)
-        left, singular, right = _jacobi_svd(stairs)
-        return rotation @ left, singular, right
+    """`svd`, for columns of any lengths."""
+    if not is_steeply_graded(matrix):
+        return svd_longest_first(matrix)
+    if len(matrix) >= np.count_nonzero(column_lengths(matrix)):
+        return _jacobi_svd(matrix)
+    rotation, stairs = _echelon(matrix)
+    left, singular, right = _jacobi_svd(stairs)
+    return rotation @ left, singular, right
+
+
+def svd_longest_first(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
+    """With the long columns first, the short ones keep most of their digits."""
     order = np.argsort(-column_lengths(matrix))
     left, singular, right = svd(matrix[:, order])
     return left, singular, right[np.argsort(order)]

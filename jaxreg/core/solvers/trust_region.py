@@ -13,7 +13,7 @@ from jaxreg.core.objectives.nonlinear import MOST_JACOBIAN_PARAMETERS, Nonlinear
 from jaxreg.core.objectives.passes import InPasses, Point
 from jaxreg.core.solver import Iterate, Status
 from jaxreg.core.solvers.evidence import Evidence, Record, distances
-from jaxreg.core.spectrum import factorise, graded_svd
+from jaxreg.core.spectrum import factorise, svd_longest_first
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Matrix, Vector
@@ -102,7 +102,7 @@ def _best_step_within(quadric: Quadric, units: Vector, radius: float) -> Vector:
     """The full step if it fits, or else Levenberg's, damped until it does."""
     if np.linalg.norm(quadric.full_step / units) <= radius:
         return quadric.full_step
-    _, singular, axes = graded_svd(quadric.factor * units)
+    _, singular, axes = svd_longest_first(quadric.factor * units)
     slopes = (quadric.point.gradient * units) @ axes
     dampings = np.linalg.norm(slopes) / radius * np.exp2(-np.arange(0, 150, 0.25))  # The first one fits.
     steps = -slopes / (singular**2 + dampings[:, None])
