@@ -154,7 +154,11 @@ def _estimate(
         raise
     if save_sweep is not None and isinstance(result, jaxreg.Sweep):
         result.save(save_sweep)
-    tests = [result.test(test)] if test and isinstance(result, jaxreg.Fit) else []
+    try:
+        tests = [result.test(test)] if test and isinstance(result, jaxreg.Fit) else []
+    except InputError:  # A misspelt name must not cost the fit.
+        print(report.result(result, json, options), flush=True)
+        raise
     print(report.result(result, json, options, tests), flush=True)
     statuses = result.columns["status"] if isinstance(result, jaxreg.Sweep) else [result.status]
     has_failed = all(status in ("diverged", "unbounded") for status in statuses)

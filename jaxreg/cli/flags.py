@@ -101,7 +101,9 @@ INFERENCE = {
     "counts": Flag("The weights count rows. Default: they are relative.", spellings=("--counts",)),
     "cov_type": Flag("nonrobust, or HC0 to HC3 for errors that allow unequal variances.", "NAME"),
     "cluster": Flag("The column that names each row's cluster.", "NAME"),
-    "test": Flag("Test that these are all 0. A text column stands for its levels.", "A,B", repeats=True),
+    "test": Flag(
+        "One joint test that all these are 0. A text column stands for its levels.", "A,B", repeats=True
+    ),
 }
 JSON = {"json": Flag("Print one JSON object.", spellings=("--json",))}
 PLOT = {

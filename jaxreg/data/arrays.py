@@ -62,7 +62,8 @@ def as_numbers(value: Any, name: str) -> Array:
             raise ValueError(f"it has the type {array.dtype}")
         return array if array.dtype.kind in "biuf" and array.itemsize <= 8 else array.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold real numbers: {error}") from None
+        mend = f". For named columns, pass pandas.DataFrame({name})" * ("'dict'" in str(error))
+        raise InputError(f"{name} must hold real numbers: {error}{mend}") from None
 
 
 def as_vector(value: object, name: str) -> Float[Array, " rows"]:

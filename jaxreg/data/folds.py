@@ -122,7 +122,7 @@ def split_folds(cv: Any, batch: Batch) -> Folds:
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(
             f"{option('cv')} must be a number of folds, a share to hold out, a splitter, or "
-            f"(train, test) pairs of row positions: {error}"
+            f"(train, test) pairs of row positions, such as splitter.split(X, y, groups): {error}"
         ) from None
     if not splits:
         raise InputError("cv gave no folds. An iterator of splits can be used only once")

@@ -47,7 +47,7 @@ class Fit(Estimate):
     degrees_of_freedom: float = NAN
     cov_type: str = ""
     clusters: int = 0
-    inference_note: str = "Standard errors come from solve, not from descent."
+    inference_note: str = "Standard errors come from solve, with no penalty."
     sandwich: Sandwich | None = field(default=None, metadata={"internal": True})
 
     def summary(self, confidence: float = 0.95) -> pd.DataFrame:

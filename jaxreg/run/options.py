@@ -160,8 +160,7 @@ def checked(name: str, value: Any) -> Any:
     value = _plain(name, value)
     allows, expected = _RULES.get(name, _NOT_NAN)
     if not allows(value):
-        mend = ". To try several values, use sweep" if is_list(value) and name != "features" else ""
-        raise InputError(f"{option(name)} is {value!r}; it must be {expected}{mend}")
+        raise InputError(f"{option(name)} is {value!r}; it must be {expected}{_mend(name, value)}")
     return as_loss(value) if name == "loss" else value
 
 
@@ -189,6 +188,13 @@ def make_options(given: Mapping[str, Any]) -> Options:
 def is_list(value: object) -> bool:
     is_sequence = isinstance(value, list | tuple | range) and not is_built(value)
     return is_sequence or getattr(value, "ndim", 0) == 1
+
+
+def _mend(name: str, value: object) -> str:
+    word = value if isinstance(value, str) else None
+    if (is_list(value) and name != "features") or (name, word) == ("l1", "path"):
+        return ". To try several values, use sweep"
+    return f". For clusters, give {option('cluster')} alone" * ((name, word) == ("cov_type", "cluster"))
 
 
 def _plain(name: str, value: Any) -> Any:
