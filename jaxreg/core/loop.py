@@ -22,9 +22,13 @@ class Stint(NamedTuple, Generic[Memory]):
     """A batch in the course of one compiled call."""
 
     batch: Solution[Memory]
-    step: Int[Array, ""]
+    taken: Int[Array, ""]  # steps, before the call
     costs: Float[Array, "capacity trials"]
     recorded: Int[Array, ""]  # of those
+
+    @property
+    def step(self) -> Int[Array, ""]:
+        return self.taken + self.recorded
 
 
 def start(solver: Solver[Cost, Memory], objective: Cost, params: PyTree) -> Solution[Memory]:
@@ -74,10 +78,12 @@ def advance(
     """
 
     def one_step(stint: Stint[Memory]) -> Stint[Memory]:
-        batch, step, costs, recorded = stint
-        batch = jax.tree.map(_firmly_typed, step_all(batch, step + 1))
-        costs = jax.lax.dynamic_update_index_in_dim(costs, recorded_cost(batch, step + 1), recorded, 0)
-        return Stint(batch, step + 1, costs, recorded + 1)
+        step = stint.step + 1
+        batch = jax.tree.map(_firmly_typed, step_all(stint.batch, step))
+        costs = jax.lax.dynamic_update_index_in_dim(
+            stint.costs, recorded_cost(batch, step), stint.recorded, 0
+        )
+        return Stint(batch, stint.taken, costs, stint.recorded + 1)
 
     def one_burst(stint: Stint[Memory]) -> Stint[Memory]:
         return jax.lax.scan(lambda at, _: (one_step(at), None), stint, length=burst)[0]

@@ -73,7 +73,7 @@ def reduce_runs(
 def take(batch: Batch, rows: range | np.ndarray) -> Batch:
     """These rows, with y and the weights in float64, and where X is."""
     if isinstance(batch.X, np.ndarray):
-        return gathered(batch, slice(rows.start, rows.stop) if isinstance(rows, range) else rows)
+        return gathered(batch, _as_slice(rows))
     index = np.arange(rows.start, rows.stop) if isinstance(rows, range) else rows
     return compiled(gathered)(batch, index)._replace(start=batch.start)
 
@@ -124,6 +124,14 @@ def counts(batch: Batch) -> Bool[Array, " rows"]:
 def missing_cells(batch: Batch) -> Bool[np.ndarray, "rows columns+2"]:
     """Which of [columns, y, weight] is missing in each row. A row of weight 0 lacks nothing."""
     return np.asarray(where_it_lies(_missing, batch.X)(batch))
+
+
+def _as_slice(rows: range | Indices) -> slice | Indices:
+    """If they are consecutive, as a splitter's often are. Such rows need not be copied."""
+    if isinstance(rows, range):
+        return slice(rows.start, rows.stop)
+    is_run = len(rows) > 1 and rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
+    return slice(rows[0], rows[-1] + 1) if is_run else rows
 
 
 def _expanded(source: Batch, origin: Vector, *, features: Features) -> tuple[Array, Bool[Array, ""]]:

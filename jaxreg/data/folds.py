@@ -128,7 +128,10 @@ def split_folds(cv: Any, batch: Batch) -> Folds:
         raise InputError("cv gave no folds. An iterator of splits can be used only once")
 
     def covers_once(*parts: Indices) -> bool:
-        return bool((np.bincount(np.concatenate(parts), minlength=len(rows)) == 1).all())
+        is_met = np.zeros(len(rows), bool)
+        for part in parts:
+            is_met[part] = True
+        return sum(map(len, parts)) == len(rows) and bool(is_met.all())
 
     tests = tuple(test for _, test in splits)
     if len(splits) > 1 and covers_once(*tests) and all(covers_once(*split) for split in splits):

@@ -35,14 +35,21 @@ def conduct(study: Study) -> Iterator[Result]:
     if study.pauses:
         yield from _pruned(study, [_with_its_ladder(task) for task in tasks])
         return
-    score = validate_by_leaving_one_out if study.search.leaves_one_out else validate
     for task in tasks:
         if study.marks is None:
             yield from (Result(task, trials) for trials in fit_or_recall(task))
-            continue
-        task = _with_its_ladder(task)
-        finished = list(fit_or_recall(task))
-        yield from _scored(task, finished, score(task, study.marks))
+        elif study.search.leaves_one_out:
+            yield from _scored(
+                task, list(fit_or_recall(task)), validate_by_leaving_one_out(task, study.marks)
+            )
+        else:
+            yield from _validated(_with_its_ladder(task), study.marks)
+
+
+def _validated(task: Task, marks: Indices) -> Iterator[Result]:
+    finished: list[Trials] = []
+    validation = validate(task, marks, first=lambda: finished.extend(fit_or_recall(task)))
+    return _scored(task, finished, validation)
 
 
 def _pruned(study: Study, tasks: list[Task]) -> Iterator[Result]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -42,12 +44,14 @@ class _Scores(NamedTuple):
     curve: Float[np.ndarray, "trials marks 2"]
 
 
-def validate(task: Task, marks: Indices, legs: tuple[Leg, ...] = ()) -> Validation | None:
-    """None if it was interrupted."""
+def validate(
+    task: Task, marks: Indices, legs: tuple[Leg, ...] = (), first: Callable[[], None] = lambda: None
+) -> Validation | None:
+    """None if it was interrupted. `first` is other work, which may go on beside the folds."""
     count, runtime = task.survey.folds.count, task.runtime
     # Folds on rows take turns: each may hold a copy of them. So do those of hosts, which must keep in step.
     is_light = task.options.is_least_squares and not task.group.descends_on_rows and runtime.hosts.count == 1
-    threads, first_fold = min(runtime.spare_cores, count) if is_light else 1, []
+    threads, first_fold = runtime.spare_cores if is_light else 1, []
     total, finals, merits, statuses = np.zeros(()), [], [], []
 
     def score(fold: int) -> _Scores | None:
@@ -58,14 +62,15 @@ def validate(task: Task, marks: Indices, legs: tuple[Leg, ...] = ()) -> Validati
         first_fold.extend(finished * (fold == 0))
         return _scores(own, finished)
 
-    for first in range(0, count, _FOLDS_AT_ONCE):  # so that few curves are held at once
-        for scores in runtime.map(score, range(count)[first : first + _FOLDS_AT_ONCE], threads):
-            if scores is None or runtime.interrupted:
-                return None
+    work: list[Callable[[], _Scores | None]] = [first, *(partial(score, fold) for fold in range(count))]
+    for start in range(0, len(work), _FOLDS_AT_ONCE):  # so that few curves are held at once
+        for scores in filter(None, runtime.map(operator.call, work[start : start + _FOLDS_AT_ONCE], threads)):
             total = total + scores.curve
             finals.append(scores.curve[:, -1, 1].copy())
             merits.append(scores.merits)
             statuses.append(scores.status)
+    if runtime.interrupted:
+        return None
     curves = np.moveaxis(total / count, -1, 0)
     return Validation(
         Errors(*curves[..., -1]),
