@@ -194,5 +194,7 @@ def _require_rows(
         raise InputError("X has no rows" + " of weight above 0" * is_weighted)
     if not all(part.rows for part in parts):
         raise InputError(
-            f"{option('cv')}: one of {folds.count} folds gets none of the {rows:,} rows. Use fewer folds"
+            f"{option('cv')}: {rows:,} rows are too few to hold out a share of {folds.share:g}"
+            if folds.share
+            else f"{option('cv')}: one of {folds.count} folds gets none of the {rows:,} rows. Use fewer folds"
         )

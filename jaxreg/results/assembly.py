@@ -14,7 +14,7 @@ from jaxreg.results.fit import Fit
 from jaxreg.results.outcome import STATUS_NAMES, Outcome
 from jaxreg.results.ranking import choose_best
 from jaxreg.results.sweep import Sweep
-from jaxreg.run.grid import RUNG, Grid
+from jaxreg.run.grid import RUNG, Grid, is_numeric
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices, Matrix
@@ -58,8 +58,8 @@ def assemble(grid: Grid, marks: Indices | None, outcomes: list[Outcome]) -> Swee
     varied = ["learning_rate" if name == RUNG else name for name in grid.axes]
     measured = _measured_columns(grid, outcomes)
     labels = {name: grid.labels(name) for name in grid.axes if name != RUNG}
-    rate = labels.get("learning_rate", measured.pop("learning_rate"))
-    columns = {name: labels.get(name, rate) for name in (*varied, "learning_rate")} | measured
+    labels["learning_rate"] = _rates(labels.get("learning_rate"), measured.pop("learning_rate"))
+    columns = {name: labels[name] for name in (*varied, "learning_rate")} | measured
     measure = grid.measure if grid.measure in columns else "cost"
     curves = None if marks is None else _curves(grid, marks, outcomes)
     if marks is not None and curves is not None:
@@ -78,6 +78,17 @@ def assemble(grid: Grid, marks: Indices | None, outcomes: list[Outcome]) -> Swee
         why_no_best=why_no_best,
         _fits=Outcomes(outcomes, grid.size, max(steps or 0 for steps in grid.values("steps")) // every + 1),
     )
+
+
+def _rates(given: np.ndarray | None, used: np.ndarray) -> np.ndarray:
+    """As they were given, and else as jaxreg chose them."""
+    if given is None:
+        return used
+    rates = [
+        own if label is None or label != label else label
+        for label, own in zip(given.tolist(), used.tolist(), strict=True)
+    ]
+    return np.array(rates, None if is_numeric(rates) else object)
 
 
 def _measured_columns(grid: Grid, outcomes: list[Outcome]) -> dict[str, np.ndarray]:

@@ -94,7 +94,7 @@ class Sweep:
         return fit
 
     def __repr__(self) -> str:
-        return f"{self._heading()}\n{self.table}"
+        return f"{self._heading()}\n{self.table.to_string(max_rows=60)}"
 
     def _repr_html_(self) -> str:
         return f"<p>{html.escape(self._heading())}</p>\n{self.table.to_html(max_rows=60, notebook=True)}"

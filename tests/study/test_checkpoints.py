@@ -1,8 +1,10 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import optax
@@ -181,3 +183,13 @@ def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path):
         assert (tmp_path / "bad").read_bytes() == content
     with pytest.raises(InputError, match="folder that exists"):
         jaxreg.sweep(X, Y, checkpoint=tmp_path / "no" / "such", **options)
+
+
+def test_version_1_resumes(tmp_path, monkeypatch):
+    """Its digests are of one machine's data and one JAX, so they are not compared."""
+    path = shutil.copy(Path(__file__).with_name("checkpoint-version-1.npz"), tmp_path)
+    options = {"learning_rate": [0.1, 3], "steps": 20, "cv": 2}
+    fresh = jaxreg.sweep(X, Y, **options)
+    monkeypatch.setattr(Page, "require_same", lambda *_: None)
+    monkeypatch.setattr(programs, "advance", None)
+    assert_frame_equal(jaxreg.sweep(X, Y, checkpoint=path, **options).table, fresh.table, rtol=1e-9)

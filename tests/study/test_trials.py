@@ -42,6 +42,7 @@ TRIALS = [
 def test_a_trial_takes_what_it_lacks_from_the_call(form):
     sweep = jaxreg.sweep(X, Y, trials=form(TRIALS), steps=20, l2=0.5)
     assert sweep.table.l2.tolist() == [0.5, 3, 0.5, 1]
+    assert sweep.table.learning_rate.tolist() == [fit.learning_rate for fit in sweep]
     for fit, trial in zip(sweep, TRIALS, strict=True):
         assert_allclose(fit.theta, jaxreg.fit(X, Y, **{"steps": 20, "l2": 0.5} | trial).theta, rtol=1e-10)
 
