@@ -18,15 +18,13 @@ class Setting:
 
     def __init__(self, value: Any) -> None:
         self.value = value
+        self._identity = type(value), fingerprint(value)  # Later it may be asked for within a trace.
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Setting) and self._identity() == other._identity()
+        return isinstance(other, Setting) and self._identity == other._identity
 
     def __hash__(self) -> int:
         return hash(type(self.value))
-
-    def _identity(self) -> object:
-        return type(self.value), fingerprint(self.value)
 
 
 def with_settings(params: PyTree) -> PyTree:

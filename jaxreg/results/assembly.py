@@ -60,6 +60,9 @@ def assemble(grid: Grid, marks: Indices | None, outcomes: list[Outcome]) -> Swee
     labels = {name: grid.labels(name) for name in grid.axes if name != RUNG}
     labels["learning_rate"] = _rates(labels.get("learning_rate"), measured.pop("learning_rate"))
     columns = {name: labels[name] for name in (*varied, "learning_rate")} | measured
+    if "steps" in labels:  # Else nothing would say which setting a pruned trial is.
+        is_named = (columns["status"] == "pruned") & (labels["steps"].astype(float) >= 0)
+        columns["steps"] = np.where(is_named, labels["steps"], columns["steps"]).astype(int)
     measure = grid.measure if grid.measure in columns else "cost"
     curves = None if marks is None else _curves(grid, marks, outcomes)
     if marks is not None and curves is not None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from functools import partial
 from itertools import chain
 
 import jax
@@ -50,6 +51,8 @@ def _described(value: object) -> str:
     def describe(leaf: object) -> object:
         if isinstance(leaf, Function):
             return leaf.traced.digest()
+        if isinstance(leaf, partial):
+            return _described((leaf.func, leaf.args, sorted(leaf.keywords.items())))
         if isinstance(leaf, Loss | str):
             return str(leaf)
         if isinstance(leaf, int | float):

@@ -55,7 +55,9 @@ class Grid:
     @cached_property
     def settings(self) -> Indices:
         """For each trial, a number that it shares with those that differ from it only in their seed."""
-        return numbered([chosen for name, chosen in self.indices.items() if name != "seed"], self.size)
+        others = [chosen for name, chosen in self.indices.items() if name != "seed"]
+        repeats = _occurrences(numbered(list(self.indices.values()), self.size))  # A repeat is no replicate.
+        return numbered([*others, repeats], self.size)
 
     def values(self, name: str, default: object = None) -> list[Any]:
         """That some trial takes."""
@@ -116,6 +118,12 @@ def numbered(columns: list[Indices], size: int) -> Indices:
         )
         keys = firsts.argsort().argsort()[keys]
     return keys
+
+
+def _occurrences(keys: Indices) -> Indices:
+    """How often each has come before."""
+    order = np.argsort(keys, kind="stable")
+    return (np.arange(len(keys)) - np.searchsorted(keys[order], keys[order]))[order.argsort()]
 
 
 def _filled(rows: list[Mapping[str, Any]], given: Mapping[str, Any]) -> list[Mapping[str, Any]]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Mapping
 from itertools import islice
-from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -32,6 +32,7 @@ def as_rows(trials: Listed, most: int) -> list[Mapping[str, Any]]:
         raise InputError(
             f"{option('trials')} must be a list of dicts of options, or a table with a row for each"
         )
+    rows = [{name: value for name, value in row.items() if not _is_nan(value)} for row in rows]
     if len(rows) > most:
         raise InputError(f"{option('trials')} lists over {most:,} trials, which is the limit")
     return rows
@@ -52,10 +53,18 @@ def as_axes(rows: list[Mapping[str, Any]]) -> tuple[dict[str, list[Any]], dict[s
     return axes, indices
 
 
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)
+
+
 def _identity(value: Any) -> Hashable:
     if isinstance(value, tuple | list):
         return tuple(map(_identity, value))
-    return (isinstance(value, float), value) if isinstance(value, Number | str | np.generic) else id(value)
+    try:
+        hash(value)
+    except TypeError:
+        return id(value)
+    return (value,)
 
 
 def _cells(column: Any) -> list[Any]:
@@ -63,9 +72,4 @@ def _cells(column: Any) -> list[Any]:
     import pandas as pd
 
     cells = column.to_pylist() if hasattr(column, "to_pylist") else column.to_list()
-    cells = [None if pd.isna(cell) is True else cell for cell in cells]
-    # pandas makes floats of whole numbers, to have room for an empty cell.
-    were_whole = None in cells and all(
-        cell is None or (isinstance(cell, float) and cell.is_integer()) for cell in cells
-    )
-    return [cell if cell is None or not were_whole else int(cell) for cell in cells]
+    return [None if pd.isna(cell) is True else cell for cell in cells]

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any, NamedTuple, get_args
 
 import jax
@@ -160,7 +161,9 @@ def checked(name: str, value: Any) -> Any:
     value = _plain(name, value)
     allows, expected = _RULES.get(name, _NOT_NAN)
     if not allows(value):
-        raise InputError(f"{option(name)} is {value!r}; it must be {expected}{_mend(name, value)}")
+        raise InputError(
+            f"{option(name)} is {shorten(repr(value), 200)}; it must be {expected}{_mend(name, value)}"
+        )
     return as_loss(value) if name == "loss" else value
 
 
@@ -193,7 +196,7 @@ def is_list(value: object) -> bool:
 def _mend(name: str, value: object) -> str:
     word = value if isinstance(value, str) else None
     if (is_list(value) and name != "features") or (name, word) == ("l1", "path"):
-        return ". To try several values, use sweep"
+        return ". To try several values, use sweep, with the list as its own keyword"
     return f". For clusters, give {option('cluster')} alone" * ((name, word) == ("cov_type", "cluster"))
 
 
@@ -203,8 +206,12 @@ def _plain(name: str, value: Any) -> Any:
         value = value.item()
     if name == "features":
         return [str(term) for term in ([value] if np.isscalar(value) else value)]
-    if name in ("steps", "max_steps", "batch_size") and _is_number(value) and value == int(value):
-        return int(value)  # 1e5 is how people write 100,000
+    if (
+        name in ("steps", "max_steps", "batch_size", "seed", "degree", "ddof")
+        and _is_number(value)
+        and value == int(value)
+    ):
+        return int(value)  # 1e5 is how people write 100,000, and pandas makes floats of whole numbers
     if name == "optimizer":
         return as_optimizer(value)
     return {"scale": "none", "loss": squared}.get(name) if value is None else value

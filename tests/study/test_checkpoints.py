@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -162,6 +163,13 @@ def test_other_data_or_options_are_refused_and_the_file_is_kept(tmp_path):
             jaxreg.sweep(**{"X": X, "y": y} | options | changes, checkpoint=path)
     jaxreg.sweep(X.tolist(), y, checkpoint=path, progress=False, l2=0, **options)
     assert path.read_bytes() == saved
+
+
+def test_the_keywords_of_a_partial_count(tmp_path):
+    options = {"learning_rate": 0.1, "steps": 9, "checkpoint": tmp_path / "a"}
+    jaxreg.sweep(X, Y, optimizer=partial(optax.sgd, momentum=0.5), **options)
+    with pytest.raises(InputError, match="optimizer"):
+        jaxreg.sweep(X, Y, optimizer=partial(optax.sgd, momentum=0.9), **options)
 
 
 def test_a_schedule_that_has_changed_is_refused(tmp_path):

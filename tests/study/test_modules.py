@@ -63,7 +63,7 @@ def test_a_linen_module_that_returns_a_column(is_applied):
     assert_allclose(fit.predict(X), trained(lambda at: module.apply(at, X), params), rtol=1e-8)
 
 
-def test_an_nnx_module_trains_only_its_params():
+def test_an_nnx_module_trains_only_its_params(tmp_path):
     rngs = nnx.Rngs(0)
     norm = nnx.BatchNorm(5, use_running_average=True, rngs=rngs)
     dropout = nnx.Dropout(0.5, deterministic=True, rngs=rngs)
@@ -74,6 +74,11 @@ def test_an_nnx_module_trains_only_its_params():
         fit.predict(X), trained(lambda at: nnx.merge(graph, at, rest, copy=True)(X), params), rtol=1e-5
     )
     assert not np.any(fit.params.layers[1].mean[...])
+    first, resumed = (
+        jaxreg.sweep(X, Y, init=lambda key: nnx.clone(module), checkpoint=tmp_path / "a", **ADAM)
+        for _ in "ab"
+    )
+    assert resumed.best.cost == first.best.cost
 
 
 def test_several_outputs_are_refused_by_their_shape():

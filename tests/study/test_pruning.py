@@ -81,6 +81,11 @@ def test_a_ladder_and_rates_that_jaxreg_chooses_can_be_pruned():
     assert_allclose(pruned.table.cv_mse[:2], whole.table.cv_mse[:2], rtol=1e-8)
 
 
+def test_a_pruned_trial_keeps_the_steps_that_name_it():
+    sweep = jaxreg.sweep(X, Y, learning_rate=[0.001, 0.01], steps=[5, 90], cv=0.2, prune=True)
+    assert sweep.table.steps.tolist() == [5, 90, 5, 90] and "pruned" in sweep.table.status.tolist()
+
+
 def test_ctrl_c_leaves_the_curves_so_far(monkeypatch):
     def interrupt(runtime, label, fraction):
         if label == "Descending" and fraction > 0.5:

@@ -55,6 +55,20 @@ def test_each_trial_runs_with_each_value_of_a_list_and_a_repeat_keeps_its_row():
     assert_array_equal(sweep.cv_history[:2], sweep.cv_history[4:])
 
 
+def test_equal_values_are_one_setting_and_a_repeat_is_no_replicate():
+    trials = [
+        {"loss": jaxreg.losses.huber(2.0), "l2": l2, "seed": seed}
+        for l2, seed in [(1, 0), (1.0, 1), (1, 1.0)]
+    ]
+    assert jaxreg.sweep(X, Y, trials=trials, cv=2).summary().seeds.tolist() == [2, 1]
+
+
+def test_a_sweeps_own_table_can_be_run_again():
+    first = jaxreg.sweep(X, Y, optimizer=["sgd", "adam"], momentum=[0.5], learning_rate=[0.1], steps=9)
+    again = jaxreg.sweep(X, Y, trials=first.table[first.varied].to_dict("records"), steps=9)
+    assert_array_equal(again.history, first.history)
+
+
 def test_a_sequence_that_is_one_value_stays_one():
     trials = [{"betas": (0.9, 0.99)}, {"betas": (0.5, 0.9)}]
 
