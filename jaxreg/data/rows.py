@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _BLOCK_CELLS, _LONGEST_BLOCK = 1 << 19, 1 << 16
-_KEPT_CELLS = 1 << 23
+_KEPT_CELLS, _CACHED_CELLS = 1 << 23, 1 << 16
 # A sample of this many rows for each parameter knows the Hessian to about a tenth.
 _SAMPLE_ROWS_EACH, _LEAST_SAMPLE_ROWS = 256, 1 << 14
 
@@ -162,6 +162,12 @@ def rows_of(
     if count * (len(features.terms) + 2) > _KEPT_CELLS:
         return streamed
     return HeldRows(runtime, *sizes, streamed.collect(lambda block: block), streamed)
+
+
+def in_cache(block: Block) -> Iterator[Block]:
+    """In pieces, for work in NumPy that reads each several times. Compiled code wants them longer."""
+    features = block.X.shape[1]
+    return _cut(jax.tree.map(np.asarray, block), max(_CACHED_CELLS // features, 2 * features))
 
 
 def _features(values: Array, scaling: Scaling | None) -> Array:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,7 @@ from jaxreg.core.objectives.passes import Block
 from jaxreg.core.spectrum import factorise
 from jaxreg.data.clusters import sums_by_cluster
 from jaxreg.data.design import Design
+from jaxreg.data.rows import in_cache
 from jaxreg.results.predictor import LinearPredictor, Predictor
 from jaxreg.results.tangent import Tangent, tangent_at
 from jaxreg.run.task import Task
@@ -85,7 +87,12 @@ class Scores:
             tangent = tangent_at(self._predictor_on_rows, block.X)
             return with_ones(tangent.gradients, multipliers(block, tangent))
 
-        return _factor_of(lambda function: self.task.rows.total(lambda block: function(columns(block))))
+        def total(function: Callable[[Array], Matrix]) -> Matrix:
+            return self.task.rows.total(
+                lambda block: reduce(add, map(function, map(columns, in_cache(block))))
+            )
+
+        return _factor_of(total)
 
     @cached_property
     def _predictor_on_rows(self) -> Predictor:

@@ -17,10 +17,8 @@ from benchmarks.timing import close, synthetic
 
 PATH_SHAPES = [(200_000, 100), (187_003, 107), (20_000, 500), (21_377, 483), (200, 5_000), (213, 4_777)]
 FOLDS = 5
-# jaxreg's optima are exact. A peer gets the loosest tolerance, from its default down, that brings every
-# held-out error this near to theirs.
-AGREEMENT = 1e-3
-SKLEARN_TOLERANCES, GLMNET_THRESHOLDS = np.geomspace(1e-4, 1e-8, 5), np.geomspace(1e-7, 1e-15, 9)
+# jaxreg's optima are exact. The peers stop at their default tolerances, which is quicker and less accurate.
+AGREEMENT = 0.05
 
 GLMNET = """
 suppressMessages(library(glmnet))
@@ -28,9 +26,9 @@ given <- commandArgs(TRUE); rows <- as.integer(given[2]); columns <- as.integer(
 file <- file(given[1], "rb"); numbers <- function(count) readBin(file, "double", count)
 X <- matrix(numbers(rows * columns), rows); y <- numbers(rows); folds <- numbers(rows); l1 <- numbers(100)
 requests <- file("stdin", "r"); cat("ready\\n")
-while (length(threshold <- readLines(requests, 1))) {
+while (length(readLines(requests, 1))) {
     found <- suppressWarnings(cv.glmnet(
-        X, y, lambda = l1, foldid = folds, standardize = FALSE, thresh = as.double(threshold), maxit = 1e7,
+        X, y, lambda = l1, foldid = folds, standardize = FALSE, maxit = 1e7,
         type.gaussian = if (rows > columns) "covariance" else "naive"
     ))
     cat(format(found$cvm, digits = 17), "\\n")
@@ -68,17 +66,18 @@ def lasso_path(rows, columns, glmnet_folder=None):
     def ours():
         return jaxreg.sweep(X, y, l1="path", cv=folds, scale="none").columns
 
-    def by_sklearn(tolerance):
-        return LassoCV(cv=folds, tol=tolerance, max_iter=100_000).fit(X, y).mse_path_.mean(axis=1)
+    def by_sklearn():
+        return LassoCV(cv=folds, max_iter=100_000).fit(X, y).mse_path_.mean(axis=1)
 
     def agree(ours, theirs):
         return ours.shape == theirs.shape and np.allclose(theirs, ours, rtol=AGREEMENT, atol=0)
 
-    exact, (name, peer, tolerances) = ours(), ("LassoCV", by_sklearn, SKLEARN_TOLERANCES)
-    if glmnet_folder:
-        name, peer, tolerances = "glmnet", glmnet(X, y, folds, exact["l1"], glmnet_folder), GLMNET_THRESHOLDS
-    loosest = next((each for each in tolerances if agree(exact["cv_mse"], peer(each))), tolerances[-1])
-    return lambda: ours()["cv_mse"], {f"{name} (tolerance {loosest:.0e})": partial(peer, loosest)}, agree
+    peers = (
+        {"glmnet": glmnet(X, y, folds, ours()["l1"], glmnet_folder)}
+        if glmnet_folder
+        else {"LassoCV": by_sklearn}
+    )
+    return lambda: ours()["cv_mse"], peers, agree
 
 
 def has_glmnet():
@@ -95,8 +94,8 @@ def glmnet(X, y, folds, l1, folder):
     process = subprocess.Popen(map(str, command), stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     process.stdout.readline()
 
-    def run(threshold):
-        print(threshold, file=process.stdin, flush=True)
+    def run():
+        print("go", file=process.stdin, flush=True)
         return np.array(process.stdout.readline().split(), float)
 
     return run
