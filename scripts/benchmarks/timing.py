@@ -10,6 +10,7 @@ HEADING = (
     "| Work | jaxreg | Peer | Peer's time | Warm | First call | Peak memory |\n|---|--:|---|--:|--:|--:|--:|"
 )
 _SECONDS_EACH = 0.6
+_compilations = []
 
 
 class Process(NamedTuple):
@@ -55,7 +56,7 @@ def measure(name, ours, peers, agree=close, show_all=False):
             if label in warm and warm[label] > 3:
                 continue
             time.sleep(0.15)  # lets the last one's BLAS threads stop spinning
-            times = [_timed(ways[label])[0]]
+            times = [_warm_time(ways[label])]
             while len(times) < 20 and sum(times) + times[-1] < _SECONDS_EACH:
                 times.append(_timed(ways[label])[0])
             warm[label] = min(*times, warm.get(label, np.inf))
@@ -66,6 +67,21 @@ def measure(name, ours, peers, agree=close, show_all=False):
         memory = f"{peaks['jaxreg'] / 1e6:,.0f} MB against {peaks[label] / 1e6:,.0f}" if peaks else ""
         rows.append([name, _duration(warm["jaxreg"]), label, _duration(warm[label]), *ratios, memory])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _warm_time(way):
+    """Another side's first call has cleared the caches, so this one may have to compile again."""
+    compiled = len(_compilations)
+    seconds, _ = _timed(way)
+    return seconds if len(_compilations) == compiled else _timed(way)[0]
+
+
+def _note_compilation(event, _seconds, **_):
+    if event.endswith("backend_compile_duration"):
+        _compilations.append(event)
+
+
+jax.monitoring.register_event_duration_secs_listener(_note_compilation)
 
 
 def _timed(way):
