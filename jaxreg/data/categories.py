@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -41,17 +42,31 @@ def with_categories(
 
 def _as_category(table: Table | ArrayTable, column: Column) -> Column:
     """With the column's distinct values as its levels, in rising order."""
-    name, values = f"category({column.name})", np.empty(0)
+    name = f"category({column.name})"
     if column.kind == "category":
         return column
     if column.kind == "date":
         raise InputError(f"{option('features')}: {name} takes numbers or text, and these are dates")
-    for (cells,) in table.read([[column]]):
-        values = np.union1d(values, np.asarray(cells, float) + 0.0)  # −0 is 0
-        if len(values := values[np.isfinite(values)]) > MAX_LEVELS:
-            raise InputError(f"{option('features')}: {name} has more than {MAX_LEVELS:,} levels")
+    values, spellings = np.unique(_spelt_values(table, column, name), return_counts=True)
+    if (spellings > 1).any():
+        raise InputError(
+            f"{option('features')}: {name} has {values[spellings.argmax()]:.15g} spelt in several ways, "
+            "as in 01 and 1. If they are one level, spell them alike; if not, put a letter before each code"
+        )
     levels = tuple(repr(value).removesuffix(".0") for value in exact(values, name).tolist())
     return Column(name, "category", levels, column.unit)
+
+
+def _spelt_values(table: Table | ArrayTable, column: Column, name: str) -> Vector:
+    """Each value, once for every way in which it is written."""
+    meanings: dict[float, float] = {}  # of each spelling
+    for values, labels in table.read([[column], [replace(column, kind="label")]]):
+        is_given = np.isfinite(values := np.asarray(values, float))
+        spellings, firsts = np.unique(np.asarray(labels, float)[is_given], return_index=True)
+        meanings.update(zip(spellings.tolist(), values[is_given][firsts].tolist(), strict=True))
+        if len(meanings) > MAX_LEVELS:
+            raise InputError(f"{option('features')}: {name} has more than {MAX_LEVELS:,} levels")
+    return np.array(list(meanings.values())) + 0.0  # −0 is 0
 
 
 def coded(schema: Schema, X: Array, start: int, idle: float) -> Matrix:

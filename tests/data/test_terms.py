@@ -69,6 +69,22 @@ def test_a_missing_value_is_missing_in_a_term():
     assert jaxreg.solve(frame, "a/price", features=["category(year)"]).dropped_rows == [3, 5]
 
 
+@pytest.mark.parametrize("codes", [["01", "1", "2"], ["1.1", "1.10", "2"]])
+def test_codes_that_differ_only_as_text_are_not_merged(codes, tmp_path):
+    frame = FRAME.assign(year=codes * 30)
+    frame.to_csv(tmp_path / "codes.csv", index=False)
+    for table in frame, tmp_path / "codes.csv":
+        with pytest.raises(jaxreg.InputError, match="spelt in several ways"):
+            jaxreg.solve(table, "price", features=["category(year)"])
+    lettered = jaxreg.solve(frame.assign(year="c" + frame.year), "price", features=["category(year)"])
+    assert lettered.rank == 3
+
+
+def test_codes_with_leading_zeros_are_levels():
+    fit = jaxreg.solve(FRAME.assign(year=["01", "02", "10"] * 30), "price", features=["category(year)"])
+    assert fit.bias == pytest.approx(FRAME.price[::3].mean())
+
+
 POWERS = ["a", "b", "log(a)", "log1p(b)^2", "b^3", "km/h", "sqrt(km/h)"]
 
 
