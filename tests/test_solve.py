@@ -221,6 +221,18 @@ def test_the_rounding_of_long_twins_does_not_stand_in_for_a_short_column(size, l
     assert_allclose(unscaled.predict(X), wanted, atol=1e-10)
 
 
+@allow_warnings
+@pytest.mark.parametrize("seed", range(20))
+def test_units_do_not_change_an_unscaled_polynomial_of_dependent_columns(seed):
+    rng = np.random.default_rng(seed)
+    Z, y = rng.normal(size=(40, 3)) + rng.choice([0, 3], 3), rng.normal(size=40)
+    X = Z * 2.0 ** rng.integers(-80, 80, 3)
+    X = np.column_stack([X, 2 * X[:, 0]])
+    A = np.column_stack([Z[:, 0] ** 0, Z, (Z[:, None] * Z[..., None])[:, *np.triu_indices(3)]])
+    unscaled = jaxreg.solve(X, y, degree=2, scale="none")
+    assert_allclose(unscaled.predict(X), A @ np.linalg.lstsq(A, y)[0], atol=1e-9)
+
+
 def least_squares_of_degree_2(X, y):
     a, b = X[:, 0] / X[:, 0].max(), X[:, 2]
     A = np.column_stack([a**0, a, b, a * a, a * b])

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from jaxreg.core.basis import Basis
+from jaxreg.core.graded import graded_svd
 from jaxreg.core.least_squares import LeastSquares
-from jaxreg.core.spectrum import graded_svd
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Float, Indices, Matrix, Vector

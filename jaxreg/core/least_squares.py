@@ -21,8 +21,9 @@ from jaxreg.core.algebra import EPS, column_lengths
 from jaxreg.core.basis import Basis, Centring, Scaling, Whitening
 from jaxreg.core.cholesky import ILL_CONDITIONED, Cholesky, cholesky
 from jaxreg.core.columns import Columns, describe_columns, scaled_basis
+from jaxreg.core.graded import graded_svd, is_steeply_graded
 from jaxreg.core.gram import SMALL_WORK
-from jaxreg.core.spectrum import Spectrum, are_dependent, factorise, graded_svd, is_steeply_graded
+from jaxreg.core.spectrum import Spectrum, are_dependent, factorise
 from jaxreg.core.summary import Summary
 
 if TYPE_CHECKING:

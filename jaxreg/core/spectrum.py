@@ -14,10 +14,9 @@ from jaxreg.core.gram import WEAK
 if TYPE_CHECKING:
     import jax
 
-    from jaxreg.core.arrays import Array, Mask, Matrix, Vector
+    from jaxreg.core.arrays import Array, Mask, Vector
 
 A = TypeVar("A", np.ndarray, "jax.Array")
-_DEPENDENT = 1e-13  # what is left of a column, as a share of it
 _LARGE = 128
 
 
@@ -109,58 +108,3 @@ def svd(matrix: A) -> tuple[A, A, A]:
 
         left, singular, right = scipy.linalg.svd(matrix, full_matrices=False, lapack_driver="gesvd")
     return left, singular, right.T
-
-
-def graded_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
-    """`svd`, for columns of any lengths."""
-    if not is_steeply_graded(matrix):
-        return svd_longest_first(matrix)
-    if len(matrix) >= np.count_nonzero(column_lengths(matrix)):
-        return _jacobi_svd(matrix)
-    rotation, stairs = _echelon(matrix)
-    left, singular, right = _jacobi_svd(stairs)
-    return rotation @ left, singular, right
-
-
-def svd_longest_first(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
-    """With the long columns first, the short ones keep most of their digits."""
-    order = np.argsort(-column_lengths(matrix))
-    left, singular, right = svd(matrix[:, order])
-    return left, singular, right[np.argsort(order)]
-
-
-def is_steeply_graded(matrix: Matrix) -> bool:
-    """The usual method errs by a share of the longest column, which leaves the shortest under 8 digits."""
-    lengths = column_lengths(matrix)
-    return bool(((lengths > 0) & (lengths < 1e-8 * lengths.max(initial=0))).any())
-
-
-def _echelon(matrix: Matrix) -> tuple[Matrix, Matrix]:
-    """QR with the longest column first, in which a column that the earlier ones span leaves exactly nothing.
-
-    The rounding of two long twins would else pass for a cheap way to do the work of a short column.
-    """
-    rounding = _DEPENDENT * column_lengths(matrix)
-    rotation, stairs = np.eye(len(matrix)), matrix.copy()
-    for row in range(len(matrix)):
-        rest = stairs[row:]
-        if (is_left := column_lengths(rest) > rounding).any():
-            rest *= is_left[None]
-        mirror = rest[:, column_lengths(rest).argmax()].copy()
-        mirror[0] += np.copysign(np.linalg.norm(mirror), mirror[0])
-        mirror /= nonzero(np.asarray(np.linalg.norm(mirror)))
-        rest -= np.outer(2 * mirror, mirror @ rest)
-        rotation[:, row:] -= np.outer(rotation[:, row:] @ mirror, 2 * mirror)
-    return rotation, stairs
-
-
-def _jacobi_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
-    """Slower, but each singular value has its own digits, whatever the units of the rows and columns."""
-    from scipy.linalg.lapack import dgejsv
-
-    if len(matrix) < matrix.shape[1]:
-        right, singular, left = _jacobi_svd(matrix.T)
-        return left, singular, right
-    # Pivot rows as well as columns, keep the whole range of values, and perturb none.
-    scaled, left, right, (above, below, *_), *_ = dgejsv(matrix, joba=2, jobr=0, jobp=0)
-    return left, scaled * (above / below), right

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from jaxreg.core.algebra import EPS, column_lengths, nonzero
+from jaxreg.core.graded import svd_longest_first
 from jaxreg.core.losses.squared import Squared
 from jaxreg.core.objectives.nonlinear import MOST_JACOBIAN_PARAMETERS, Nonlinear
 from jaxreg.core.objectives.passes import InPasses, Point
 from jaxreg.core.solver import Iterate, Status
 from jaxreg.core.solvers.evidence import Evidence, Record, distances
-from jaxreg.core.spectrum import factorise, svd_longest_first
+from jaxreg.core.spectrum import factorise
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Matrix, Vector
