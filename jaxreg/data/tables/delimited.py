@@ -76,7 +76,7 @@ class Delimited(Source):
         text, lines = "", np.arange(0)
         for chunk in self._decoded(TOP_CHARS):
             text, lines = text + chunk.text, np.append(lines, chunk.lines)
-            if len(re.findall("(?m)^(?!# |##).", text)) >= 20:
+            if len(re.findall(f"(?m)^(?!{layout.COMMENT.pattern}).", text)) >= 20:
                 break
         if comments := COMMENTS.match(text):
             text, lines = text[comments.end() :], lines[comments[0].count("\n") :]
