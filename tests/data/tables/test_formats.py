@@ -74,6 +74,15 @@ def test_parquet_types(tmp_path, load):
     assert load(tmp_path / "t").left_out["none"] == "empty"
 
 
+def test_intervals_are_days(load):
+    spans = pa.array([(0, 1, 12 * 3600 * 10**9), None, (1, 0, 0)], pa.month_day_nano_interval())
+    assert_array_equal(load(pa.table({"wait": spans})).values[:, 0], [1.5, np.nan, 30])
+
+
+def test_arrow_columns_of_one_name_are_refused(refusal):
+    assert "two columns of the same name" in refusal(pa.table([[1], [2]], names=["a", "a"]))
+
+
 def test_parquet_index_and_damage(tmp_path, write, load, refusal):
     pd.DataFrame({"x": [1, 2, 3], "y": [4, 5, 6]}, index=[9, 2, 4]).to_parquet(tmp_path / "t.parquet")
     result = load(tmp_path / "t.parquet")
