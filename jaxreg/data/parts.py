@@ -74,11 +74,11 @@ def pose_part(part: Part, design: Design, scale: str, intercept: bool, ddof: int
 
 @contextmanager
 def factorising(size: int) -> Iterator[None]:
-    """BLAS starts its threads for a matrix of some size, but they gain only on a large one.
+    """BLAS may wake its threads for the smallest matrix, but they gain only on a large one.
 
     A lazy field is worked out after the call has ended, so NumPy is kept quiet here too.
     """
-    with one_blas_thread() if 16 < size < 1200 else nullcontext(), np.errstate(all="ignore"):
+    with one_blas_thread() if size < 1200 else nullcontext(), np.errstate(all="ignore"):
         yield
 
 

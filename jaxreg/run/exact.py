@@ -36,7 +36,7 @@ def solve_exactly(task: Task) -> Iterator[Trials]:
 
 
 def optimum_of(task: Task, objective: InPasses, steps: int) -> Solution[Any]:
-    with factorising(max(task.rows.parameters, 32)):  # Held throughout, it is not set for each pass.
+    with factorising(task.rows.parameters):  # Held throughout, it is not set for each pass.
         start = (
             _linear_start(task, objective) if isinstance(objective, Linear) else flattened(task.options.init)
         )

@@ -69,7 +69,7 @@ def paths_among(losses: np.ndarray, l2: Vector) -> list[Indices]:
 
 
 def optima_along(task: Task, loss: Loss, l1: Vector, l2: float, steps: int) -> Path:
-    with factorising(max(len(task.problem.summary.X), 32)):
+    with factorising(len(task.problem.summary.X)):
         if task.options.is_least_squares:
             return _on_summary(task.problem, l1, l2)
         return _in_passes(task, sparse_objective(task, loss, l2), l1, steps)
