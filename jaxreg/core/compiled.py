@@ -11,16 +11,17 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 KEPT_PROGRAMS = 48
+XlaOptions = tuple[tuple[str, int | str], ...]
 
 
-def compiled(function: Callable[P, T]) -> Callable[P, T]:
-    """Positional arguments are pytrees of arrays. Keywords are static."""
+def compiled(function: Callable[P, T], options: XlaOptions = ()) -> Callable[P, T]:
+    """Positional arguments are pytrees of arrays. Keywords are static. With options, no jit may call it."""
 
     @wraps(function)
     def call(*arguments: P.args, **static: P.kwargs) -> T:
         leaves, structure = jax.tree.flatten(arguments)
         shapes = tuple(getattr(leaf, "shape", ()) for leaf in leaves)
-        return _jitted(function, structure, tuple(static.items()), shapes)(*leaves)
+        return _jitted(function, structure, tuple(static.items()), options, shapes)(*leaves)
 
     return call
 
@@ -35,6 +36,7 @@ def _jitted(
     function: Callable[..., T],
     structure: PyTreeDef,
     static: tuple[tuple[str, Hashable], ...],
+    options: XlaOptions,
     _shapes: Hashable,
 ) -> Callable[..., T]:
     """A jit of its own for each program, since an executable lives as long as its jit."""
@@ -43,4 +45,4 @@ def _jitted(
         return function(*jax.tree.unflatten(structure, leaves), **dict(static))
 
     flat.__name__ = function.__name__
-    return jax.jit(flat)
+    return jax.jit(flat, compiler_options=dict(options))

@@ -99,10 +99,7 @@ def _most_rows(features: int, load: Load) -> int:
     cached = max(_CACHE_CELLS // (features + _CELLS_BESIDE_A_ROW + load.width), 256)
     if load != Load(trials=1):
         return max(min(cached, room), 1)
-    if features < 16:
-        return 16 * cached
-    # JAX 0.12 takes 20 times as long over a long, wide block.
-    return room if jax.__version_info__ < (0, 12) else cached
+    return 16 * cached if features < 16 else room
 
 
 def _joined(parts: tuple[Array, ...]) -> Array:

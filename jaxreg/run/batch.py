@@ -29,6 +29,11 @@ def take(batch: T, trials: Array) -> T:
     return map_parts(batch, lambda values: each(rows(values, trials)), lambda shared: shared)
 
 
+def count(batch: PyTree) -> int:
+    """Of its trials."""
+    return len(jax.tree.leaves(map_parts(batch, lambda values: values, lambda _: None))[0])
+
+
 def only_trial(batch: T) -> T:
     """A batch of one, as that trial sees it."""
     return map_parts(batch, lambda values: jax.tree.map(lambda leaf: leaf[0], values), lambda shared: shared)

@@ -12,14 +12,15 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
 from jaxreg.core import loop
-from jaxreg.core.compiled import compiled
+from jaxreg.core.compiled import XlaOptions, compiled
 from jaxreg.core.objective import Differentiable
-from jaxreg.core.objectives.on_device import Deck, DeviceRows
+from jaxreg.core.objectives.on_device import Deck, DeviceRows, OnDevice
 from jaxreg.core.solver import Solution, Status
 from jaxreg.core.solvers.descent import Descent, Memory
 from jaxreg.core.watch import Watch
 from jaxreg.run import batch
 from jaxreg.runtime.hosts import AXIS
+from jaxreg.runtime.xla import loop_options
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Float, Int, PyTree
@@ -51,8 +52,27 @@ class Form(NamedTuple):
     mesh: Mesh | None
 
 
-@compiled
 def start(runs: Runs, *, mesh: Mesh | None) -> State:
+    return compiled(_start, _options(runs))(runs, mesh=mesh)
+
+
+def advance(
+    runs: Runs, state: State, limits: Int[Array, " 3"], *, form: Form
+) -> tuple[State, Float[Array, "capacity trials"]]:
+    """`limits` are those of `loop.advance`: the steps taken, the step to reach, and the fewest trials."""
+    return compiled(_advance, _options(runs))(runs, state, limits, form=form)
+
+
+def shape_of_state(runs: Runs, mesh: Mesh | None) -> State:
+    return jax.eval_shape(partial(_start, mesh=mesh), runs)
+
+
+def _options(runs: Runs) -> XlaOptions:
+    is_linear = isinstance(runs.objective, OnDevice) and runs.objective.objective.model is None
+    return loop_options(multiplies_by_vectors=is_linear and batch.count(runs) == 1)
+
+
+def _start(runs: Runs, *, mesh: Mesh | None) -> State:
     def of_trial(own: Runs) -> State:
         solution = loop.start(own.solver, own.objective, own.start)
         if own.watch is None:
@@ -62,11 +82,7 @@ def start(runs: Runs, *, mesh: Mesh | None) -> State:
     return _over_hosts(partial(batch.over_trials, of_trial), mesh, runs)
 
 
-@compiled
-def advance(
-    runs: Runs, state: State, limits: Int[Array, " 3"], *, form: Form
-) -> tuple[State, Float[Array, "capacity trials"]]:
-    """`limits` are those of `loop.advance`: the steps taken, the step to reach, and the fewest trials."""
+def _advance(runs: Runs, state: State, limits: Array, *, form: Form) -> tuple[State, Array]:
     return _over_hosts(partial(_in_turn if form.in_turn else _together, form), form.mesh, runs, state, limits)
 
 

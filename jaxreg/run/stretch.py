@@ -151,7 +151,7 @@ class Batch:
         return int(min(max(fitting, 1), 16 * stride, self._form.capacity))
 
     def _from_entry(self, entry: Entry) -> Stretch:
-        like = self.before or jax.eval_shape(partial(programs.start, mesh=self.job.mesh), self._runs)
+        like = self.before or programs.shape_of_state(self._runs, self.job.mesh)
         return Stretch(self.trials, batch.from_arrays(entry, like), int(entry["first"]), (entry["costs"],))
 
 

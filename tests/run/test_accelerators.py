@@ -25,7 +25,6 @@ def pretend(patch):
 
 def program_of(monkeypatch, X, y, **options):
     """The program that would advance the first batch, which is not run; and the trials in that batch."""
-    advance, start = programs.advance, programs.start
 
     def catch(runs, *, mesh):
         raise Caught(runs)
@@ -35,10 +34,11 @@ def program_of(monkeypatch, X, y, **options):
         patch.setattr(programs, "start", catch)
         with pytest.raises(Caught) as caught:
             jaxreg.sweep(X, y, steps=1000, **options)
-    with jax.enable_x64(True):
+    with jax.enable_x64(True), monkeypatch.context() as patch:
+        patch.setattr(programs, "loop_options", lambda **_: ())  # as on an accelerator
         (runs,), form = caught.value.args, programs.Form(512, 16, False, None)
-        state = jax.eval_shape(lambda runs: start(runs, mesh=None), runs)
-        traced = jax.jit(lambda *arguments: advance(*arguments, form=form)).trace(
+        state = programs.shape_of_state(runs, None)
+        traced = jax.jit(lambda *arguments: programs.advance(*arguments, form=form)).trace(
             runs, state, np.zeros(3, int)
         )
         return traced.lower().compile(), len(state.solution.status)
