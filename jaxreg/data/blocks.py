@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-HOST_CELLS, _DEVICE_CELLS = 1 << 17, 1 << 23
+# Shorter blocks would fit the cache better, but threads queue for the GIL at each step on each.
+_HOST_CELLS, _DEVICE_CELLS = 1 << 18, 1 << 23
 _LONGEST_CELLS = 1 << 21
 
 
@@ -32,12 +33,10 @@ class Expansion(NamedTuple):
     source: Batch  # the raw rows behind them
 
 
-def block_length(
-    design: Design, batch: Batch, rows: Indices | None = None, host_cells: int = HOST_CELLS
-) -> int:
+def block_length(design: Design, batch: Batch, rows: Indices | None = None) -> int:
     """Each core gets as many rows as the next."""
     count, width = len(batch.X if rows is None else rows), len(design.features.terms) + 2
-    cells = host_cells if isinstance(batch.X, np.ndarray) else _DEVICE_CELLS
+    cells = _HOST_CELLS if isinstance(batch.X, np.ndarray) else _DEVICE_CELLS
     # A product of a block with itself needs some rows to be worth the n² numbers that it writes.
     blocks = -(-count // max(cells // width, min(2 * width, _LONGEST_CELLS // width), 1))
     if blocks > CORES:

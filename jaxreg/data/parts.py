@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from jaxreg.core.algebra import column_lengths
-from jaxreg.core.gram import SMALL_WORK, factor_of
+from jaxreg.core.gram import SMALL_WORK, factor_of, products_of
 from jaxreg.core.least_squares import LeastSquares, pose
 from jaxreg.core.summary import Summary, merge, summarise_factor
 from jaxreg.data.blocks import Expansion, expand
@@ -107,8 +107,7 @@ def _weighted(block: Expansion) -> Array:
 
 
 def _gram(_: Design, block: Expansion) -> Array:
-    columns = _weighted(block)
-    return columns @ columns.T
+    return products_of(_weighted(block))
 
 
 def _applied(_: Design, block: Expansion, function: Callable[[Array], Matrix]) -> Matrix:

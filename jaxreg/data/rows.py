@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _BLOCK_CELLS, _LONGEST_BLOCK = 1 << 19, 1 << 16
-_KEPT_CELLS, _CACHED_CELLS = 1 << 23, 1 << 16
+_KEPT_CELLS, _CACHED_CELLS = 1 << 23, 1 << 18
 # A sample of this many rows for each parameter knows the Hessian to about a tenth.
 _SAMPLE_ROWS_EACH, _LEAST_SAMPLE_ROWS = 256, 1 << 14
 

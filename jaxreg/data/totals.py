@@ -17,7 +17,6 @@ import numpy as np
 from jaxreg.core.algebra import round_up
 from jaxreg.core.compiled import compiled
 from jaxreg.data.blocks import (
-    HOST_CELLS,
     Expansion,
     block_length,
     counts,
@@ -48,13 +47,12 @@ def total_of(
     rows: Indices | None,
     *arguments: PyTree,
     combine: Callable[[T, T], T] = operator.add,
-    host_cells: int = HOST_CELLS,
 ) -> Total[T]:
     """Combine `kernel(design, block, *arguments)` over the blocks of `rows` (None for all).
 
     The kernel is a function of a module, over the array API.
     """
-    length = block_length(design, batch, rows, host_cells)
+    length = block_length(design, batch, rows)
 
     def on_host(run: range | Indices) -> Total[T]:
         block = expand(design, batch, run)

@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Vector
 
 _MOST_ROUNDS = 6
-# Double the usual block, since threads queue for the many short steps that each one takes.
-_BLOCK_CELLS = 1 << 18
 
 
 class Answer(NamedTuple):
@@ -104,14 +102,7 @@ def _residual_products(task: Task, answer: Double) -> Double:
 
     def own_totals() -> list[tuple[Array, Array]]:
         totals = (
-            total_of(
-                _products,
-                design,
-                batch,
-                folds.rows_of(task.parts, batch),
-                combination,
-                host_cells=_BLOCK_CELLS,
-            )
+            total_of(_products, design, batch, folds.rows_of(task.parts, batch), combination)
             for batch in task.dataset.batches(task.runtime.progress("Refining"))
         )
         found = [total.value for total in totals if total.value is not None]
