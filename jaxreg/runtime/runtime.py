@@ -14,7 +14,7 @@ import jax
 from jaxreg.runtime.hosts import Hosts
 from jaxreg.runtime.precision import float64
 from jaxreg.runtime.progress import ProgressBar
-from jaxreg.runtime.threads import CORES
+from jaxreg.runtime.threads import CORES, one_blas_thread
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -42,7 +42,7 @@ class Runtime:
         """Run `work` on each item. It must return soon once `interrupted` is set."""
         if threads == 1:
             return [work(item) for item in items]
-        with ThreadPoolExecutor(threads) as pool:
+        with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
             futures = [pool.submit(float64()(work), item) for item in items]
             try:
                 return [future.result() for future in futures]
