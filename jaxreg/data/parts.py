@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,7 +18,7 @@ from jaxreg.data.design import Design
 from jaxreg.data.terms import MAX_TERMS
 from jaxreg.data.totals import Total, block_total, total_of
 from jaxreg.errors import InputError, option
-from jaxreg.runtime.threads import one_blas_thread
+from jaxreg.runtime.blas import factorising
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Indices, Matrix
@@ -70,16 +69,6 @@ def pose_part(part: Part, design: Design, scale: str, intercept: bool, ddof: int
     if not intercept and problem.basis.is_constant.all():
         raise InputError("every feature is 0 and there is no intercept, so there is nothing to fit")
     return problem
-
-
-@contextmanager
-def factorising(size: int) -> Iterator[None]:
-    """BLAS may wake its threads for the smallest matrix, but they gain only on a large one.
-
-    A lazy field is worked out after the call has ended, so NumPy is kept quiet here too.
-    """
-    with one_blas_thread() if size < 1200 else nullcontext(), np.errstate(all="ignore"):
-        yield
 
 
 def _all_rows(design: Design, batch: Batch, rows: Indices | None) -> Total[Array]:

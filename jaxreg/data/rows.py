@@ -21,7 +21,7 @@ from jaxreg.data.dataset import Batch, Dataset
 from jaxreg.data.design import Design
 from jaxreg.data.survey import Survey
 from jaxreg.runtime import Runtime
-from jaxreg.runtime.threads import one_blas_thread, reduce_in_parallel
+from jaxreg.runtime.threads import reduce_in_parallel
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Indices
@@ -55,8 +55,7 @@ class SharedRows(ABC):
         """The same rows as batches of the data, for what a block does not hold."""
 
     def total(self, function: Callable[[Block], np.ndarray]) -> np.ndarray:
-        with one_blas_thread():
-            totals = self.runtime.hosts.gather(lambda: self.reduce_own(function, operator.add))
+        totals = self.runtime.hosts.gather(lambda: self.reduce_own(function, operator.add))
         return reduce(operator.add, [np.asarray(total) for total in totals if total is not None])
 
     def collect(self, function: Callable[[Block], T]) -> list[T]:

@@ -19,13 +19,13 @@ from jaxreg.core.covariance import (
 from jaxreg.core.losses.squared import Squared
 from jaxreg.core.objectives.nonlinear import MOST_JACOBIAN_PARAMETERS
 from jaxreg.core.solver import Status
-from jaxreg.data.parts import factorising
 from jaxreg.errors import InputError, option
 from jaxreg.results.predictor import LinearPredictor, ModelPredictor, Predictor
 from jaxreg.results.scores import Scores
 from jaxreg.results.tangent import as_reported
 from jaxreg.run.task import Task
 from jaxreg.run.trials import Trials
+from jaxreg.runtime.blas import factorising
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Mask, Matrix, Vector

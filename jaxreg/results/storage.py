@@ -14,7 +14,6 @@ from jaxreg.core.covariance import Sandwich
 from jaxreg.core.rowwise import trace_model
 from jaxreg.data.dataset import Schema
 from jaxreg.data.design import Design, Features
-from jaxreg.data.parts import factorising
 from jaxreg.data.scaled_target import TargetScale
 from jaxreg.data.tables import Column
 from jaxreg.data.terms import Factor
@@ -24,6 +23,7 @@ from jaxreg.results.predictor import LinearPredictor, ModelPredictor, Predictor
 from jaxreg.run.functions import tracing
 from jaxreg.run.models import model_of, start_of
 from jaxreg.runtime import float64
+from jaxreg.runtime.blas import factorising
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Matrix, PyTree

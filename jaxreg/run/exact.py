@@ -17,12 +17,12 @@ from jaxreg.core.objectives.passes import InPasses, Shifted
 from jaxreg.core.solver import Solution, Status
 from jaxreg.core.solvers.evidence import irregular
 from jaxreg.core.solvers.exact import exact_solver
-from jaxreg.data.parts import factorising
 from jaxreg.errors import InputError, option
 from jaxreg.run.causes import cause_of
 from jaxreg.run.functions import blaming
 from jaxreg.run.task import Task
 from jaxreg.run.trials import Optima, Trials, batch_of_one
+from jaxreg.runtime.blas import factorising
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import PyTree, Vector
@@ -36,7 +36,7 @@ def solve_exactly(task: Task) -> Iterator[Trials]:
 
 
 def optimum_of(task: Task, objective: InPasses, steps: int) -> Solution[Any]:
-    with factorising(task.rows.parameters):  # Held throughout, it is not set for each pass.
+    with factorising(task.rows.parameters):
         start = (
             _linear_start(task, objective) if isinstance(objective, Linear) else flattened(task.options.init)
         )

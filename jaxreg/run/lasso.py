@@ -22,13 +22,13 @@ from jaxreg.core.objectives.sparse import Sparse
 from jaxreg.core.solver import Iterate, Solution, Status
 from jaxreg.core.solvers.active_set import Lasso, lasso_path
 from jaxreg.core.solvers.proximal_newton import ProximalNewton
-from jaxreg.data.parts import factorising
 from jaxreg.errors import option
 from jaxreg.run.causes import cause_of
 from jaxreg.run.exact import linear_curvature
 from jaxreg.run.sparse import null_model, sparse_objective
 from jaxreg.run.task import Task
 from jaxreg.run.trials import Optima, Trials
+from jaxreg.runtime.blas import factorising
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices, Matrix, Vector

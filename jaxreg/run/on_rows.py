@@ -30,7 +30,6 @@ from jaxreg.run.sizing import job_of, minibatch_size
 from jaxreg.run.task import Task
 from jaxreg.run.trials import Optima, Trials
 from jaxreg.run.whitening import landscapes_for
-from jaxreg.runtime.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import PyTree, Vector
@@ -56,8 +55,7 @@ def descend_on_rows(task: Task) -> Iterator[Trials]:
 def _descend(task: Task, landscape: Landscape) -> Trials:
     options, lanes = task.options, task.group.lanes.take(landscape.trials)
     start = np.zeros(len(landscape.axes)) if options.model is None else options.init
-    with one_blas_thread():  # Once woken, BLAS's threads would spin on through the descent.
-        optima, curvature = _pose_each(task, landscape, start)
+    optima, curvature = _pose_each(task, landscape, start)
     objective = replace(on_device(task, landscape), baseline=baseline_of(optima, landscape))
     course = Course(
         job_of(task, start),

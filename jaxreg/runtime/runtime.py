@@ -11,10 +11,11 @@ from typing import TypeVar
 
 import jax
 
+from jaxreg.runtime.blas import one_blas_thread
 from jaxreg.runtime.hosts import Hosts
 from jaxreg.runtime.precision import float64
 from jaxreg.runtime.progress import ProgressBar
-from jaxreg.runtime.threads import CORES, one_blas_thread
+from jaxreg.runtime.threads import CORES
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -42,7 +43,7 @@ class Runtime:
         """Run `work` on each item. It must return soon once `interrupted` is set."""
         if threads == 1:
             return [work(item) for item in items]
-        with one_blas_thread(), ThreadPoolExecutor(threads) as pool:
+        with ThreadPoolExecutor(threads) as pool:
             futures = [pool.submit(float64()(work), item) for item in items]
             try:
                 return [future.result() for future in futures]
@@ -54,7 +55,7 @@ class Runtime:
 @contextmanager
 def running(*, distributed: bool = False, progress: bool = False) -> Iterator[Runtime]:
     is_caller_x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
-    with float64(), closing(ProgressBar(progress)) as bar:
+    with float64(), one_blas_thread(), closing(ProgressBar(progress)) as bar:
         runtime = Runtime(Hosts.of(distributed), bar, is_caller_x64)
         with _noting_ctrl_c(runtime):
             yield runtime

@@ -1,43 +1,23 @@
-"""Use every core, and keep BLAS to one thread meanwhile.
-
-BLAS's own threads spin for a while after each call, and starve each other, XLA and ours.
-"""
+"""Use every core."""
 
 from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import cache, reduce
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
+from jaxreg.runtime.blas import one_blas_thread
 from jaxreg.runtime.precision import float64
-
-if TYPE_CHECKING:
-    from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 T = TypeVar("T")
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_owner_of_the_limit = threading.Lock()
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """The limit is the whole process's, and only the thread that set it can lift it. Others go along."""
-    if not _owner_of_the_limit.acquire(blocking=False):
-        yield
-        return
-    try:
-        with _blas().limit(limits=1):
-            yield
-    finally:
-        _owner_of_the_limit.release()
 
 
 def reduce_in_parallel(
@@ -75,10 +55,3 @@ def _keep_freed_blocks() -> None:
     Until a large one has been, each block of a pass pays for its pages anew, which triples its time.
     """
     np.empty(30 << 20, np.uint8)
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")

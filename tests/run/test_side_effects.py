@@ -13,7 +13,8 @@ OVERLAPPING = """
 import threading, numpy as np, jaxreg
 from threadpoolctl import ThreadpoolController
 from jaxreg.data import parts
-from jaxreg.runtime import Runtime
+from jaxreg.runtime import running
+from jaxreg.runtime.blas import factorising
 
 X = np.random.default_rng(0).normal(size=(30_000, 20))
 blas = ThreadpoolController().select(filepath=[each["filepath"] for each in ThreadpoolController().info()])
@@ -39,13 +40,13 @@ for name in "ab":  # The first in is the first out, and stays alive.
     threading.Thread(target=work, name=name).start()
     inside[name].wait(60)
 done.wait(60)
-Runtime.show = lambda _, label, fraction: seen.setdefault(label, counts())
-jaxreg.fit(X, X[:, 0])
-print(set(seen["in the pass"]) == {1}, seen["Descending"] == before, counts() == before)
+with running(), factorising(5000):
+    seen["large"] = counts()
+print(set(seen["in the pass"]) == {1}, seen["large"] == before, counts() == before)
 """
 
 
-def test_blas_is_limited_only_in_the_pass_and_restored_after_fits_that_overlap():
+def test_blas_is_limited_in_a_call_but_for_large_factors_and_restored_after_fits_that_overlap():
     process = run_python("-c", OVERLAPPING, OPENBLAS_NUM_THREADS=2)
     assert process.stdout.split() == ["True"] * 3, process.stderr
 
