@@ -20,24 +20,10 @@ if TYPE_CHECKING:
 WEAK = 1e-5
 # Up to this many multiplications, an orthogonal factorisation of A costs no more than AᵀA does.
 SMALL_WORK = 1e6
-_FEW_COLUMNS, _STRIP = 24, 256
 
 
 def gram_of(columns: Array) -> Matrix:
-    return np.asarray(products_of(columns))
-
-
-def products_of(columns: Array) -> Array:
-    """Of each column with each. BLAS's symmetric kernel is slow on a few; its kernel for strips is not."""
-    count, length = columns.shape
-    if not isinstance(columns, np.ndarray) or not 1 < count <= _FEW_COLUMNS or length < 4 * _STRIP:
-        return columns @ columns.T
-    whole, rest = np.hsplit(columns, [length - length % _STRIP])
-    strips, products = whole.reshape(count, -1, _STRIP).swapaxes(0, 1), np.empty((count, count))
-    # NumPy would give a square product to the symmetric kernel, so the first row comes from the first column.
-    products[1:] = np.matmul(strips[:, 1:], strips.mT).sum(axis=0)
-    products[0] = whole[0] @ whole[0], *products[1:, 0]
-    return products + rest @ rest.T
+    return np.asarray(columns @ columns.T)
 
 
 def factor_of(gram: Matrix, total: Pass) -> Matrix:

@@ -134,9 +134,10 @@ def _as_slice(rows: range | Indices) -> slice | Indices:
 
 
 def _expanded(source: Batch, origin: Vector, *, features: Features) -> tuple[Array, Bool[Array, ""]]:
-    """One sum finds that a block is clean, as most are."""
+    """One sum of squares finds that a block is clean, as most are."""
     values = Design(features, origin).expand(source.X, source.y)
-    is_finite = values.__array_namespace__().isfinite(values.sum())
+    xp, cells = values.__array_namespace__(), values.ravel("K") if isinstance(values, np.ndarray) else values
+    is_finite = xp.isfinite(xp.vdot(cells, cells))
     return values, is_finite if source.weight is None else is_finite & (source.weight > 0).all()
 
 

@@ -102,24 +102,20 @@ class Features:
         position = {column.name: index for index, column in enumerate(self.schema.columns)}
         return [position[factor.column] for factor in self.factors]
 
-    def factor_values(self, X: Array, y: Array | None, origin: Vector | None = None) -> Array:
-        """[1, factors, y] in float64, less any origin, as a new array of X's kind."""
-        xp, count = X.__array_namespace__(), len(self.factors) + 2
+    def factor_values(self, X: Array, y: Array | None) -> Array:
+        """[1, factors, y] in float64, as a new array of X's kind."""
+        xp = X.__array_namespace__()
         parts = [X.T]
         if not self.is_plain:
             columns = X.T.astype("float64", copy=False)
             pairs = zip(self.factors, self.sources, strict=True)
             parts = [factor.of(columns[source])[None] for factor, source in pairs]
         parts = [xp.ones((1, len(X))), *parts, xp.zeros((1, len(X))) if y is None else xp.asarray(y)[None]]
-        shift = np.zeros((count, 1)) if origin is None else origin[:, None]
         if not isinstance(X, np.ndarray):
-            return xp.concatenate(parts, dtype="float64") - shift
+            return xp.concatenate(parts, dtype="float64")
         by_rows = self.is_linear and self.is_plain and X.shape[1] > _WIDE and X.strides[0] > X.strides[1]
-        stacked, start = np.empty((count, len(X)), order="F" if by_rows else "C"), 0
-        for part in parts:  # The subtraction is the copy, which spares a pass.
-            own = slice(start, start := start + len(part))
-            np.subtract(part, shift[own], out=stacked[own])
-        return stacked
+        stacked = np.empty((len(self.factors) + 2, len(X)), order="F" if by_rows else "C")
+        return np.concatenate(parts, out=stacked)
 
     def multiply(self, factors: Values) -> Values:
         """[1, terms, y] from [1, factors, y], as floats or as double-doubles."""
@@ -157,7 +153,9 @@ class Design:
     def expand(self, X: Array, y: Array | None = None) -> Array:
         """The centred [1, terms, y]."""
         with np.errstate(all="ignore"):
-            return self.features.multiply(self.features.factor_values(X, y, self.origin))
+            factors = self.features.factor_values(X, y)
+            factors -= self.origin[:, None]
+            return self.features.multiply(factors)
 
     def uncentred(self) -> Design:
         return Design(self.features, np.zeros_like(self.origin))

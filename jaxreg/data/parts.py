@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from jaxreg.core.algebra import column_lengths
-from jaxreg.core.gram import SMALL_WORK, factor_of, products_of
+from jaxreg.core.gram import SMALL_WORK, factor_of
 from jaxreg.core.least_squares import LeastSquares, pose
 from jaxreg.core.summary import Summary, merge, summarise_factor
 from jaxreg.data.blocks import Expansion, expand
 from jaxreg.data.dataset import Batch
 from jaxreg.data.design import Design
+from jaxreg.data.products import products_of
 from jaxreg.data.terms import MAX_TERMS
 from jaxreg.data.totals import Total, block_total, total_of
 from jaxreg.errors import InputError, option

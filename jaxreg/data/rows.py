@@ -165,8 +165,9 @@ def rows_of(
 
 def in_cache(block: Block) -> Iterator[Block]:
     """In pieces, for work in NumPy that reads each several times. Compiled code wants them longer."""
-    features = block.X.shape[1]
-    return _cut(jax.tree.map(np.asarray, block), max(_CACHED_CELLS // features, 2 * features))
+    length, features = block.X.shape
+    pieces = max(length // max(_CACHED_CELLS // features, 2 * features), 1)
+    return _cut(jax.tree.map(np.asarray, block), -(-length // pieces))
 
 
 def _features(values: Array, scaling: Scaling | None) -> Array:

@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxreg.core.covariance import DEVIATIONS, lengths_along
-from jaxreg.core.gram import factor_of, gram_of
+from jaxreg.core.gram import factor_of
 from jaxreg.core.objectives.linear import with_ones
 from jaxreg.core.objectives.passes import Block
 from jaxreg.core.spectrum import factorise
 from jaxreg.data.clusters import sums_by_cluster
 from jaxreg.data.design import Design
+from jaxreg.data.products import products_of
 from jaxreg.data.rows import in_cache
 from jaxreg.results.predictor import LinearPredictor, Predictor
 from jaxreg.results.tangent import Tangent, tangent_at
@@ -111,5 +112,5 @@ class Scores:
 
 
 def _factor_of(total: Callable[[Callable[[Array], Matrix]], Matrix]) -> Matrix | None:
-    gram = total(gram_of)
+    gram = total(lambda columns: np.asarray(products_of(columns)))
     return factor_of(gram, total) if np.isfinite(gram).all() else None

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
 
 _LARGE = 1200  # From this size, a factorisation gains by threads.
+_AVX_512 = ("SkylakeX", "Cooperlake", "SapphireRapids")
 _owner = threading.RLock()
 _replaced: list[list[int]] = []  # the limits, from the caller's own inwards
 
@@ -30,6 +31,12 @@ def factorising(size: int) -> Iterator[None]:
     """A lazy field is worked out after the call has ended, so NumPy is kept quiet here too."""
     with _limited(to_one=size < _LARGE), np.errstate(all="ignore"):
         yield
+
+
+@cache
+def has_small_kernels() -> bool:
+    """OpenBLAS has them for processors with AVX-512."""
+    return any(each.get("architecture") in _AVX_512 for each in _blas().info())
 
 
 @contextmanager

@@ -159,5 +159,5 @@ def with_ones(X: Array, roots: Array) -> Array:
     lies_by_rows = X.shape[1] > 8 and X.strides[0] > X.strides[1]
     columns = np.empty((X.shape[1] + 1, len(X)), order="F" if lies_by_rows else "C")
     columns[0] = roots
-    np.multiply(X.T, roots, out=columns[1:])
+    np.einsum("ij,i->ji", X, roots, out=columns[1:])  # It is quicker than `multiply` on short rows.
     return columns
