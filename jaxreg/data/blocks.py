@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import jax
 import numpy as np
 
+from jaxreg.core.algebra import round_up
 from jaxreg.core.compiled import compiled, where_it_lies
 from jaxreg.data.dataset import Batch
 from jaxreg.data.design import Design, Features
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # Shorter blocks would fit the cache better, but threads queue for the GIL at each step on each.
-_HOST_CELLS, _DEVICE_CELLS = 1 << 18, 1 << 23
+_HOST_CELLS, _DEVICE_CELLS = 1 << 19, 1 << 23
 _LONGEST_CELLS = 1 << 21
 
 
@@ -34,14 +35,14 @@ class Expansion(NamedTuple):
 
 
 def block_length(design: Design, batch: Batch, rows: Indices | None = None) -> int:
-    """Each core gets as many rows as the next."""
+    """Each core gets about as many rows as the next. A round number of them is quicker to work on."""
     count, width = len(batch.X if rows is None else rows), len(design.features.terms) + 2
     cells = _HOST_CELLS if isinstance(batch.X, np.ndarray) else _DEVICE_CELLS
     # A product of a block with itself needs some rows to be worth the n² numbers that it writes.
     blocks = -(-count // max(cells // width, min(2 * width, _LONGEST_CELLS // width), 1))
     if blocks > CORES:
         blocks += -blocks % CORES
-    return -(-count // blocks) if count else 1
+    return round_up(-(-count // blocks), bits=6) if blocks > 1 else max(count, 1)
 
 
 def map_blocks(function: Callable[[Expansion], T], design: Design, batch: Batch) -> list[T]:

@@ -110,7 +110,11 @@ class Features:
             columns = X.T.astype("float64", copy=False)
             pairs = zip(self.factors, self.sources, strict=True)
             parts = [factor.of(columns[source])[None] for factor, source in pairs]
-        parts = [xp.ones((1, len(X))), *parts, xp.zeros((1, len(X))) if y is None else xp.asarray(y)[None]]
+        parts = [
+            xp.broadcast_to(1.0, (1, len(X))),
+            *parts,
+            xp.zeros((1, len(X))) if y is None else xp.asarray(y)[None],
+        ]
         if not isinstance(X, np.ndarray):
             return xp.concatenate(parts, dtype="float64")
         by_rows = self.is_linear and self.is_plain and X.shape[1] > _WIDE and X.strides[0] > X.strides[1]
@@ -153,9 +157,7 @@ class Design:
     def expand(self, X: Array, y: Array | None = None) -> Array:
         """The centred [1, terms, y]."""
         with np.errstate(all="ignore"):
-            factors = self.features.factor_values(X, y)
-            factors -= self.origin[:, None]
-            return self.features.multiply(factors)
+            return self.features.multiply(_less(self.features.factor_values(X, y), self.origin))
 
     def uncentred(self) -> Design:
         return Design(self.features, np.zeros_like(self.origin))
@@ -212,3 +214,14 @@ class Design:
                     column,
                     math.prod((value for _, value in choice), start=shift[0] ** 0),
                 )
+
+
+def _less(factors: Array, origin: Vector) -> Array:
+    """In place. NumPy is slow over short rows, so where they lie along memory it takes several as one."""
+    if not (isinstance(factors, np.ndarray) and factors.flags.f_contiguous):
+        factors -= origin[:, None]
+        return factors
+    several = np.tile(origin, math.gcd(factors.shape[1], 64))
+    long_rows = factors.T.reshape(-1, len(several))
+    long_rows -= several
+    return factors
