@@ -64,7 +64,7 @@ def advance(
 
 
 def shape_of_state(runs: Runs, mesh: Mesh | None) -> State:
-    return jax.eval_shape(partial(_start, mesh=mesh), runs)
+    return jax.eval_shape(partial(compiled(_start), mesh=mesh), runs)
 
 
 def _options(runs: Runs) -> XlaOptions:
