@@ -1,11 +1,16 @@
 """`jax.jit`, with a bound on the compiled code that is kept. jit alone keeps all of it for good."""
 
-from collections.abc import Callable, Hashable
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
 from functools import lru_cache, wraps
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import jax
 from jax.tree_util import PyTreeDef
+
+if TYPE_CHECKING:
+    from jax._src.pjit import JitWrapped
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -19,9 +24,18 @@ def compiled(function: Callable[P, T], options: XlaOptions = ()) -> Callable[P, 
 
     @wraps(function)
     def call(*arguments: P.args, **static: P.kwargs) -> T:
-        leaves, structure = jax.tree.flatten(arguments)
-        shapes = tuple(getattr(leaf, "shape", ()) for leaf in leaves)
-        return _jitted(function, structure, tuple(static.items()), options, shapes)(*leaves)
+        jitted, leaves = _program(function, options, arguments, static)
+        return jitted(*leaves)
+
+    return call
+
+
+def abstract(function: Callable[P, T], options: XlaOptions = ()) -> Callable[P, T]:
+    """The shapes and types of what `compiled` would give, from the same trace."""
+
+    def call(*arguments: P.args, **static: P.kwargs) -> T:
+        jitted, leaves = _program(function, options, arguments, static)
+        return jitted.eval_shape(*leaves)
 
     return call
 
@@ -31,6 +45,14 @@ def where_it_lies(function: Callable[P, T], rows: object) -> Callable[P, T]:
     return compiled(function) if isinstance(rows, jax.Array) else function
 
 
+def _program(
+    function: Callable[..., object], options: XlaOptions, arguments: object, static: Mapping[str, Hashable]
+) -> tuple[JitWrapped, list[jax.Array]]:
+    leaves, structure = jax.tree.flatten(arguments)
+    shapes = tuple(getattr(leaf, "shape", ()) for leaf in leaves)
+    return _jitted(function, structure, tuple(static.items()), options, shapes), leaves
+
+
 @lru_cache(KEPT_PROGRAMS)
 def _jitted(
     function: Callable[..., T],
@@ -38,7 +60,7 @@ def _jitted(
     static: tuple[tuple[str, Hashable], ...],
     options: XlaOptions,
     _shapes: Hashable,
-) -> Callable[..., T]:
+) -> JitWrapped:
     """A jit of its own for each program, since an executable lives as long as its jit."""
 
     def flat(*leaves: jax.Array) -> T:

@@ -13,7 +13,7 @@ from jaxreg.core.objectives.on_device import Deck, DeviceRows
 from jaxreg.core.objectives.passes import Block
 from jaxreg.data.memory import require_memory
 from jaxreg.data.rows import SharedRows
-from jaxreg.runtime.threads import reduce_in_parallel
+from jaxreg.runtime.threads import CORES, reduce_in_parallel
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -103,7 +103,7 @@ def _most_rows(features: int, load: Load) -> int:
 
 
 def _joined(parts: tuple[Array, ...]) -> Array:
-    """Along the rows. Features are transposed as they are copied, which is worth every core."""
+    """Along the rows. Features are transposed as they are copied, which is worth a core for each block."""
     ends = np.cumsum([part.shape[-1] for part in parts])
     whole = _aligned((*parts[0].shape[:-1], ends[-1]))
 
@@ -112,7 +112,7 @@ def _joined(parts: tuple[Array, ...]) -> Array:
         for start in range(0, part.shape[-1], _TILE):
             place[..., start : start + _TILE] = part[..., start : start + _TILE]
 
-    reduce_in_parallel(copy, range(len(parts)), lambda *_: None)
+    reduce_in_parallel(copy, range(len(parts)), lambda *_: None, min(CORES, whole.size // _CACHE_CELLS))
     return whole
 
 

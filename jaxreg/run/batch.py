@@ -49,6 +49,11 @@ def over_trials(function: Callable[..., T], batch: PyTree, *batched: PyTree) -> 
     return jax.vmap(of_one, in_axes=(axes, *[0] * len(batched)))(batch, *batched)
 
 
+def over_one_trial(function: Callable[..., T], batch: PyTree, *batched: PyTree) -> T:
+    """`over_trials` with no vmap, whose axis of length 1 would keep XLA from its best kernels."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], function(only_trial(batch), *rows(batched, 0)))
+
+
 def map_parts(batch: T, of_varying: Callable[[PyTree], PyTree], of_shared: Callable[[Array], PyTree]) -> T:
     def of_part(part: PyTree) -> PyTree:
         return of_varying(part.values) if isinstance(part, _Each) else of_shared(part)

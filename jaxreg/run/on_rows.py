@@ -94,7 +94,10 @@ def _pose_each(task: Task, landscape: Landscape, start: PyTree) -> tuple[list[Op
         objective, params = task.objective(loss, l2), _flat(task, landscape, start)
         require_finite(objective, params)
         found = find_optimum(task, objective)._asdict()
-        found["curvature"] = greatest_curvature(objective, params, least_squares_curvature)
+        is_wanted = _wants_curvature(task)
+        found["curvature"] = (
+            greatest_curvature(objective, params, least_squares_curvature) if is_wanted else np.nan
+        )
         return {name: np.asarray(value) for name, value in found.items()}
 
     @cache
@@ -107,6 +110,12 @@ def _pose_each(task: Task, landscape: Landscape, start: PyTree) -> tuple[list[Op
     l2, added = (lanes.l2, 0) if task.options.model is None else (0 * lanes.l2, landscape.ridge)
     optima, curvatures = zip(*map(pose, lanes.losses, l2, landscape.greatest_curvature), strict=True)
     return list(optima), np.array(curvatures) + added
+
+
+def _wants_curvature(task: Task) -> bool:
+    """A model's takes its Jacobian. A fold reports none, and needs it only for a rate or for `epsilon`."""
+    has_rate = "learning_rate" in task.group.lanes.settings
+    return task.test is None or task.model is None or not has_rate or task.options.epsilon is not None
 
 
 def _factory(task: Task) -> Factory:

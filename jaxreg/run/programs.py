@@ -12,7 +12,7 @@ from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
 from jaxreg.core import loop
-from jaxreg.core.compiled import XlaOptions, compiled
+from jaxreg.core.compiled import XlaOptions, abstract, compiled
 from jaxreg.core.objective import Differentiable
 from jaxreg.core.objectives.on_device import Deck, DeviceRows, OnDevice
 from jaxreg.core.solver import Solution, Status
@@ -64,7 +64,7 @@ def advance(
 
 
 def shape_of_state(runs: Runs, mesh: Mesh | None) -> State:
-    return jax.eval_shape(partial(compiled(_start), mesh=mesh), runs)
+    return abstract(_start, _options(runs))(runs, mesh=mesh)
 
 
 def _options(runs: Runs) -> XlaOptions:
@@ -97,9 +97,10 @@ def _in_turn(form: Form, runs: Runs, state: State, limits: Array) -> tuple[State
 
 def _together(form: Form, runs: Runs, state: State, limits: Array) -> tuple[State, Array]:
     taken, until, fewest = limits
+    over_trials = batch.over_one_trial if form.in_turn else batch.over_trials
 
     def step_all(solution: Solution[Memory], step: Array) -> Solution[Memory]:
-        return batch.over_trials(
+        return over_trials(
             lambda own, at: loop.take_step(own.solver, own.objective, at, step), runs, solution
         )
 
@@ -120,7 +121,7 @@ def _together(form: Form, runs: Runs, state: State, limits: Array) -> tuple[Stat
         stint = advance_to(stint, jnp.minimum(mark, until))
 
         def looked() -> Array:
-            errors = batch.over_trials(_errors, runs, stint.batch)
+            errors = over_trials(_errors, runs, stint.batch)
             return jnp.where(is_ahead[None, :, None], errors[:, None], curve)
 
         is_over = jnp.sum(stint.batch.status == Status.RUNNING) <= fewest

@@ -29,7 +29,7 @@ def _is_in_turn(task: Task) -> bool:
     """A vmap shares the reading of rows. A CPU gains nothing by that if a model makes more than it reads."""
     width, rows = task.model_width, minibatch_size(task) or task.problem.rows
     is_heavy = width > len(task.shift) and width * rows >= _OVERHEAD_CELLS
-    return is_heavy and jax.default_backend() == "cpu" and len(task.group.positions) > 1
+    return is_heavy and jax.default_backend() == "cpu"
 
 
 def _most_trials(task: Task) -> int:
