@@ -95,10 +95,11 @@ class _Driver:
         job = self.job
         if len(self.placed) > 1 or job.mesh is not None:
             return min(len(self.placed), count)
-        batches = count if job.in_turn else count // _LEAST_BATCH
-        return max(
-            min(job.runtime.spare_cores, batches, int(count * job.step_seconds / _LEAST_THREAD_SECONDS)), 1
-        )
+        cores, worthwhile = job.runtime.spare_cores, int(count * job.step_seconds / _LEAST_THREAD_SECONDS)
+        if not job.in_turn:
+            return max(min(cores, count // _LEAST_BATCH, worthwhile), 1)
+        # Three trials on two cores end sooner if they share them than if one waits.
+        return max(min(count if count < 2 * cores else cores, worthwhile), 1)
 
     def _deal(self, count: int, threads: int, until: int) -> tuple[int, int]:
         """The trials of a batch, and its lanes. A checkpoint keeps its own, whatever the cores are now."""
