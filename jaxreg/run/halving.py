@@ -16,9 +16,12 @@ _MOST_ROUNDS, _LEAST_STEPS = 3, 10
 
 
 def pauses_for(settings: int, steps: int) -> list[int]:
-    """At 1/27, 1/9 and 1/3 of the steps; or at the last of these, so that two settings reach the end."""
-    rounds = [at for at in range(_MOST_ROUNDS, 0, -1) if settings > _THIRD**at]
-    return [steps // _THIRD**at for at in rounds if steps // _THIRD**at >= _LEAST_STEPS]
+    """At 1/18, 1/6 and 1/2 of the steps; or at the last of these, so that two settings reach the end.
+
+    The last cut is among the best few, whose order settles late.
+    """
+    rounds = [at for at in reversed(range(_MOST_ROUNDS)) if settings > _THIRD ** (at + 1)]
+    return [pause for at in rounds if (pause := steps // 2 // _THIRD**at) >= _LEAST_STEPS]
 
 
 def best_third(errors: Vector, settings: Indices, is_alive: Mask) -> Mask:

@@ -61,8 +61,8 @@ class Study:
         is_path = caller == "sweep" and isinstance(given.get("l1"), str) and given["l1"] == "path"
         # Until the data are known, any penalties stand in for those of the path.
         self._plan({**given, "l1": range(1, PATH_LENGTH + 1)} if is_path else given, caller)
+        hosts.each(self._check_search)
         hosts.require_same(self._digests)
-        self._check_search()
         self.page = Page(Ledger(runtime) if self.pauses else None)
 
         self._folds = shuffled_folds(cv) if isinstance(cv, Real) else Folds()  # type: ignore[arg-type]
@@ -147,10 +147,10 @@ class Study:
         ]
 
     def _digests(self) -> dict[str, str]:
-        cv, _, prune = self.search
+        cv = self.search.cv
         return digests_of_options(self.grid) | {
             "cv": "splits" if is_splitter(cv) else str(cv),
-            "prune": str(prune),
+            "prune": str(self.search.prune and self.pauses),
         }
 
     def _check_search(self) -> None:

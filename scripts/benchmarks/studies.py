@@ -11,7 +11,7 @@ import optuna
 
 import jaxreg
 
-STEPS, PAUSES = 540, (20, 60, 180, 540)
+STEPS, PAUSES = 540, (30, 90, 270, 540)
 
 
 def cases(size, _folder):

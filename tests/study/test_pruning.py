@@ -26,14 +26,14 @@ def halved(sweep, pauses):
 @pytest.mark.parametrize(
     ("data", "options", "pauses"),
     [
-        ((X, Y), {"learning_rate": np.geomspace(1e-4, 0.01, 15), "l2": [0, 90], "cv": 3}, [50, 150, 450]),
-        ((X, Y), {"optimizer": ["sgd", "adam"], "learning_rate": [1e-4, 1e-3, 3e-3], "seed": [0, 1]}, [450]),
+        ((X, Y), {"learning_rate": np.geomspace(1e-4, 0.01, 15), "l2": [0, 90], "cv": 3}, [75, 225, 675]),
+        ((X, Y), {"optimizer": ["sgd", "adam"], "learning_rate": [1e-4, 1e-3, 3e-3], "seed": [0, 1]}, [675]),
         (
             (X, Y),
             {"loss": "huber", "batch_size": 30, "learning_rate": np.geomspace(1e-4, 0.01, 10)},
-            [150, 450],
+            [225, 675],
         ),
-        (waves(), NETWORK | {"learning_rate": np.geomspace(1e-5, 0.01, 10)}, [150, 450]),
+        (waves(), NETWORK | {"learning_rate": np.geomspace(1e-5, 0.01, 10)}, [225, 675]),
     ],
 )
 def test_pruning_is_successive_halving_and_changes_no_trial_that_it_keeps(data, options, pauses):
@@ -65,8 +65,8 @@ def test_pruned_trials_take_no_more_steps_and_have_no_model(monkeypatch):
     monkeypatch.setattr(programs, "advance", counted)
     rates = np.geomspace(1e-5, 0.01, 81)
     sweep = jaxreg.sweep(*waves(), **NETWORK, learning_rate=rates, steps=540, cv=0.2, prune=True)
-    assert sum(taken) == 81 * 20 + 27 * 40 + 9 * 120 + 3 * 360 + 3 * 540
-    assert sweep.table.steps.value_counts().to_dict() == {20: 54, 60: 18, 180: 6, 540: 3}
+    assert sum(taken) == 81 * 30 + 27 * 60 + 9 * 180 + 3 * 270 + 3 * 540
+    assert sweep.table.steps.value_counts().to_dict() == {30: 54, 90: 18, 270: 6, 540: 3}
     assert sweep[0].status == "pruned"
     with pytest.raises(jaxreg.InputError, match="pruned"):
         sweep[0].predict(waves()[0])
@@ -88,7 +88,7 @@ def test_a_pruned_trial_keeps_the_steps_that_name_it():
 
 def test_ctrl_c_leaves_the_curves_so_far(monkeypatch):
     def interrupt(runtime, label, fraction):
-        if label == "Descending" and fraction > 0.5:
+        if label == "Descending" and fraction > 0.6:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(Runtime, "show", interrupt)
@@ -96,7 +96,7 @@ def test_ctrl_c_leaves_the_curves_so_far(monkeypatch):
         jaxreg.sweep(X, Y, learning_rate=np.geomspace(1e-4, 0.01, 6), steps=90, cv=0.2, prune=True)
     sweep = caught.value.sweep
     assert sweep.table.status.tolist() == ["pruned"] * 4 + ["interrupted"] * 2
-    assert np.isfinite(sweep.cv_history[:, sweep.cv_steps <= 30]).all()
+    assert np.isfinite(sweep.cv_history[:, sweep.cv_steps <= 45]).all()
 
 
 @pytest.mark.parametrize(
