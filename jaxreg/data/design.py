@@ -221,7 +221,7 @@ def _less(factors: Array, origin: Vector) -> Array:
     if not (isinstance(factors, np.ndarray) and factors.flags.f_contiguous):
         factors -= origin[:, None]
         return factors
-    several = np.tile(origin, math.gcd(factors.shape[1], 64))
+    several = origin[None].repeat(math.gcd(factors.shape[1], 64), axis=0).ravel()
     long_rows = factors.T.reshape(-1, len(several))
     long_rows -= several
     return factors

@@ -16,6 +16,7 @@ from jaxreg.core.rowwise import over_rows, row_prediction
 from jaxreg.core.traced import Traced
 from jaxreg.data.blocks import Expansion
 from jaxreg.data.design import Design
+from jaxreg.data.products import times
 from jaxreg.results.predictor import LinearPredictor, Predictor
 
 if TYPE_CHECKING:
@@ -46,8 +47,7 @@ def tangent_at(predictor: Predictor, features: Array) -> Tangent:
     """At rows of the features that the model itself takes: centred ones, or scaled ones for a user's."""
     X = np.asarray(features)
     if isinstance(predictor, LinearPredictor):
-        height = X @ predictor.coefficients[1:]
-        height += predictor.coefficients[0]
+        height = times(X, predictor.coefficients[1:]) + predictor.coefficients[0]
         return Tangent(float(predictor.design.origin[-1]), height, X)
     prediction, jacobian = _linearised(predictor.model, flattened(predictor.params), X)
     is_missing = np.isnan(X).any(axis=1)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, reduce
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -37,15 +40,26 @@ def reduce_in_parallel(
 
     if (threads := min(threads, len(items))) < 2:
         return reduce_run(items)
-    first, *others = (
-        items[len(items) * at // threads : len(items) * (at + 1) // threads] for at in range(threads)
-    )
-    with one_blas_thread(), ThreadPoolExecutor(threads - 1) as pool:
+    # This thread is under way first, so an odd item goes to it.
+    edges = [math.ceil(len(items) * at / threads) for at in range(threads + 1)]
+    first, *others = (items[start:end] for start, end in pairwise(edges))
+    futures: list[Future[T]] = []
+    with one_blas_thread():
         try:
-            futures = [pool.submit(float64()(reduce_run), run) for run in others]
+            futures.extend(_pool(os.getpid()).submit(float64()(reduce_run), run) for run in others)
             return reduce(combine, (future.result() for future in futures), reduce_run(first))
         finally:
             abandoned.set()
+            wait(futures)
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """Kept, since a thread takes half a millisecond to start. A forked process needs its own.
+
+    With no bound on its threads, work in one of them may wait for more work.
+    """
+    return ThreadPoolExecutor(sys.maxsize, "jaxreg")
 
 
 @cache
