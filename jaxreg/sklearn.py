@@ -141,7 +141,7 @@ class Regressor(RegressorMixin, BaseEstimator):
         default = (f"x{place + 1}" for place in range(self.n_features_in_))
         columns = [name.strip() for name in getattr(self, "feature_names_in_", default)]
         places = {name: place for place, name in enumerate(columns)}
-        read = [_only_column(term, places) for term in terms]
+        read = [term if term in places else _only_column(term, places) for term in terms]
         is_selection = all(term in places for term in terms)
         if not (is_selection or (len(read) == len(columns) and set(read) == set(columns))):
             return weights
