@@ -80,7 +80,8 @@ class LeastSquares:
 
     @property
     def rank(self) -> int:
-        return (self._factor.rank if self._factor else len(self.spectrum.singular)) + self.basis.intercept
+        factor = self._factor_unless_spectrum()
+        return (factor.rank if factor else len(self.spectrum.singular)) + self.basis.intercept
 
     @property
     def has_full_rank(self) -> bool:
@@ -89,10 +90,10 @@ class LeastSquares:
     @cached_property
     def is_dependent(self) -> Mask:
         """The features that others can stand in for."""
-        if self._factor is None:
+        if (factor := self._factor_unless_spectrum()) is None:
             return are_dependent(column_lengths(self.spectrum.right.T) ** 2) & ~self.basis.is_constant
         with self.factorising():
-            return self._factor.is_dependent
+            return factor.is_dependent
 
     @cached_property
     def inverse_root(self) -> Matrix:
@@ -170,6 +171,10 @@ class LeastSquares:
     @cached_property
     def _factor(self) -> Cholesky | None:
         return self._cholesky(0.0)
+
+    def _factor_unless_spectrum(self) -> Cholesky | None:
+        """A descent has paid for the spectrum already."""
+        return None if "spectrum" in vars(self) else self._factor
 
     def _cholesky(self, ridge: float) -> Cholesky | None:
         """Of the scaled features."""

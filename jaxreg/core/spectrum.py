@@ -100,7 +100,7 @@ def svd(matrix: A) -> tuple[A, A, A]:
         squares, right = np.linalg.eigh(matrix.T @ matrix)
         if squares[0] > WEAK * squares[-1]:
             singular, right = np.sqrt(squares[::-1]), right[:, ::-1].copy()
-            return matrix @ right / singular, singular, right
+            return matrix @ (right / singular), singular, right
     try:
         left, singular, right = matrix.__array_namespace__().linalg.svd(matrix, full_matrices=False)
     except np.linalg.LinAlgError:  # LAPACK's fast method can fail where many singular values are 0.
