@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 # Shorter blocks would fit the cache better, but threads queue for the GIL at each step on each.
 _HOST_CELLS, _DEVICE_CELLS = 1 << 19, 1 << 23
-_LONGEST_CELLS = 1 << 21
+_LONGEST_CELLS = 1 << 22
 
 
 class Expansion(NamedTuple):
@@ -34,12 +34,12 @@ class Expansion(NamedTuple):
     source: Batch  # the raw rows behind them
 
 
-def block_length(design: Design, batch: Batch, rows: Indices | None = None) -> int:
+def block_length(design: Design, batch: Batch, rows: Indices | None = None, bulk: int = 1) -> int:
     """Each core gets about as many rows as the next. A round number of them is quicker to work on."""
     count, width = len(batch.X if rows is None else rows), len(design.features.terms) + 2
-    cells = _HOST_CELLS if isinstance(batch.X, np.ndarray) else _DEVICE_CELLS
+    cells = (_HOST_CELLS if isinstance(batch.X, np.ndarray) else _DEVICE_CELLS) // bulk
     # A product of a block with itself needs some rows to be worth the n² numbers that it writes.
-    blocks = -(-count // max(cells // width, min(2 * width, _LONGEST_CELLS // width), 1))
+    blocks = -(-count // max(cells // width, min(4 * width, _LONGEST_CELLS // width), 1))
     if blocks > CORES:
         blocks += -blocks % CORES
     return round_up(-(-count // blocks), bits=6) if blocks > 1 else max(count, 1)

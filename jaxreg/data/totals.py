@@ -47,12 +47,14 @@ def total_of(
     rows: Indices | None,
     *arguments: PyTree,
     combine: Callable[[T, T], T] = operator.add,
+    bulk: int = 1,
 ) -> Total[T]:
     """Combine `kernel(design, block, *arguments)` over the blocks of `rows` (None for all).
 
-    The kernel is a function of a module, over the array API.
+    The kernel is a function of a module, over the array API. One that holds `bulk` arrays as large as its
+    block gets shorter blocks.
     """
-    length = block_length(design, batch, rows)
+    length = block_length(design, batch, rows, bulk)
 
     def on_host(run: range | Indices) -> Total[T]:
         block = expand(design, batch, run)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from jaxreg.core.arrays import Array, Vector
 
 _MOST_ROUNDS = 6
+_SLICES = 3  # of a `SlicedMatrix`
 
 
 class Answer(NamedTuple):
@@ -102,7 +103,7 @@ def _residual_products(task: Task, answer: Double) -> Double:
 
     def own_totals() -> list[tuple[Array, Array]]:
         totals = (
-            total_of(_products, design, batch, folds.rows_of(task.parts, batch), combination)
+            total_of(_products, design, batch, folds.rows_of(task.parts, batch), combination, bulk=_SLICES)
             for batch in task.dataset.batches(task.runtime.progress("Refining"))
         )
         found = [total.value for total in totals if total.value is not None]
