@@ -73,7 +73,8 @@ class Features:
 
     @cached_property
     def factors(self) -> list[Factor]:
-        return list(dict.fromkeys(chain.from_iterable(self.terms)))
+        factors = chain.from_iterable(self.terms)
+        return list(factors if self.is_linear else dict.fromkeys(factors))  # No term comes twice.
 
     @cached_property
     def products(self) -> Int[np.ndarray, "terms+2 degree"]:

@@ -15,7 +15,7 @@ from jaxreg.runtime.blas import one_blas_thread
 from jaxreg.runtime.hosts import Hosts
 from jaxreg.runtime.precision import float64
 from jaxreg.runtime.progress import ProgressBar
-from jaxreg.runtime.threads import CORES
+from jaxreg.runtime.threads import CORES, keep_freed_blocks
 
 Item = TypeVar("Item")
 T = TypeVar("T")
@@ -55,6 +55,7 @@ class Runtime:
 @contextmanager
 def running(*, distributed: bool = False, progress: bool = False) -> Iterator[Runtime]:
     is_caller_x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+    keep_freed_blocks()
     with float64(), one_blas_thread(), closing(ProgressBar(progress)) as bar:
         runtime = Runtime(Hosts.of(distributed), bar, is_caller_x64)
         with _noting_ctrl_c(runtime):

@@ -27,7 +27,7 @@ def reduce_in_parallel(
     function: Callable[[Item], T], items: Sequence[Item], combine: Callable[[T, T], T], threads: int = CORES
 ) -> T:
     """Combine `function` over the items, in order. Each thread takes a run of them."""
-    _keep_freed_blocks()
+    keep_freed_blocks()
     abandoned = threading.Event()
 
     def reduce_run(run: Sequence[Item]) -> T:
@@ -63,7 +63,7 @@ def _pool(_process: int) -> ThreadPoolExecutor:
 
 
 @cache
-def _keep_freed_blocks() -> None:
+def keep_freed_blocks() -> None:
     """glibc hands freed memory back to the system beyond twice the largest array yet freed (mallopt(3)).
 
     Until a large one has been, each block of a pass pays for its pages anew, which triples its time.
