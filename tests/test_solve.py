@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
@@ -231,6 +231,23 @@ def test_units_do_not_change_an_unscaled_polynomial_of_dependent_columns(seed):
     A = np.column_stack([Z[:, 0] ** 0, Z, (Z[:, None] * Z[..., None])[:, *np.triu_indices(3)]])
     unscaled = jaxreg.solve(X, y, degree=2, scale="none")
     assert_allclose(unscaled.predict(X), A @ np.linalg.lstsq(A, y)[0], atol=1e-9)
+
+
+@allow_warnings
+@settings(max_examples=150)
+@given(seeds, st.integers(0, 20), st.sampled_from([3, 6, 20, 140]), st.sampled_from([0, 1]))
+def test_unscaled_twins_share_their_weight_and_a_constant_column_has_none(seed, decades, count, l2):
+    rng = np.random.default_rng(seed)
+    Z = rng.normal(size=(500, count))
+    y, units = Z.sum(axis=1) + rng.normal(size=500), 10.0 ** (decades * (rng.random(count) < 0.3))
+    copies = 1 + (rng.random(count) < rng.choice([0, 0.3]))
+    # Copies share a weight equally, which divides its penalty among them.
+    Z -= Z.mean(axis=0)
+    shared = np.linalg.solve(Z.T @ Z + np.diag(l2 / copies / units**2), Z.T @ y) / copies
+    sources = rng.permutation([*np.arange(count).repeat(copies), *[count] * rng.integers(3)])
+    X = np.column_stack([Z * units, np.ones(500)])[:, sources]
+    found = jaxreg.solve(X, y, l2=l2, scale="none").weights * np.append(units, 1)[sources]
+    assert_allclose(found, np.append(shared, 0)[sources], atol=1e-7)
 
 
 def least_squares_of_degree_2(X, y):

@@ -2,63 +2,84 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxreg.core.algebra import column_lengths, nonzero
+from jaxreg.core.algebra import column_lengths
 from jaxreg.core.spectrum import svd
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Indices, Matrix, Vector
+    from jaxreg.core.arrays import Indices, Mask, Matrix, Vector
 
+# The usual method errs by a share of the longest column, which at this ratio leaves the shortest 8 digits.
+_STEEP = 1e8
 _DEPENDENT = 1e-13  # what is left of a column, as a share of it
 
 
 def graded_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
     """`svd`, for columns of any lengths."""
-    if not is_steeply_graded(matrix):
-        return svd_longest_first(matrix)
-    if len(matrix) >= np.count_nonzero(column_lengths(matrix)):
-        return _jacobi_svd(matrix)
-    rotation, stairs, order = _echelon(matrix)
-    square, row_space = _without_null_space(stairs)
-    left, singular, right = _jacobi_svd(square)
-    return rotation @ left, singular, (row_space @ right)[np.argsort(order)]
+    return _longest_first(_graded_svd, matrix)
 
 
 def svd_longest_first(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
     """With the long columns first, the short ones keep most of their digits."""
-    order = np.argsort(-column_lengths(matrix))
-    left, singular, right = svd(matrix[:, order])
-    return left, singular, right[np.argsort(order)]
+    return _longest_first(svd, matrix)
 
 
-def is_steeply_graded(matrix: Matrix) -> bool:
-    """The usual method errs by a share of the longest column, which leaves the shortest under 8 digits."""
+def is_steeply_graded(matrix: Matrix, ratio: float = _STEEP) -> bool:
     lengths = column_lengths(matrix)
-    return bool(((lengths > 0) & (lengths < 1e-8 * lengths.max(initial=0))).any())
+    return bool(((lengths > 0) & (ratio * lengths < lengths.max(initial=0))).any())
+
+
+def _longest_first(
+    factor: Callable[[Matrix], tuple[Matrix, Vector, Matrix]], matrix: Matrix
+) -> tuple[Matrix, Vector, Matrix]:
+    """Columns of zeros stay out, or they would make the matrix wide with no dependence among the rest."""
+    lengths = column_lengths(matrix)
+    kept = np.argsort(-lengths)[: max(np.count_nonzero(lengths), len(matrix))]
+    left, singular, of_kept = factor(matrix[:, kept])
+    right = np.zeros((len(lengths), len(singular)))
+    right[kept] = of_kept
+    return left, singular, right
+
+
+def _graded_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
+    """How dependent columns share their work errs by the square of the ratio of the lengths."""
+    factor = _jacobi_svd if is_steeply_graded(matrix) else svd
+    if len(matrix) >= matrix.shape[1] or not is_steeply_graded(matrix, _STEEP**0.5):
+        return factor(matrix)
+    rotation, stairs, order = _echelon(matrix)
+    square, row_space = _without_null_space(stairs)
+    left, singular, right = factor(square)
+    return rotation @ left, singular, (row_space @ right)[np.argsort(order)]
 
 
 def _echelon(matrix: Matrix) -> tuple[Matrix, Matrix, Indices]:
     """QR with the longest column first, in which a column that the earlier ones span leaves exactly nothing.
 
-    The rounding of two long twins would else pass for a cheap way to do the work of a short column.
+    The rounding of two long twins would else pass for a cheap way to do the work of a short column. Where
+    LAPACK takes such rounding for a pivot, it starts again from there.
     """
-    rounding = _DEPENDENT * column_lengths(matrix)
+    from scipy.linalg import qr
+
+    rounding, done = _DEPENDENT * column_lengths(matrix), 0
     rotation, stairs, order = np.eye(len(matrix)), matrix.copy(), np.arange(matrix.shape[1])
-    for row in range(len(matrix)):
-        rest = stairs[row:]
-        if (is_left := column_lengths(rest) > rounding).any():
-            rest *= is_left[None]
-        pivot = row + int(column_lengths(rest)[order[row:]].argmax())
-        order[[row, pivot]] = order[[pivot, row]]
-        mirror = rest[:, order[row]].copy()
-        mirror[0] += np.copysign(np.linalg.norm(mirror), mirror[0])
-        mirror /= nonzero(np.asarray(np.linalg.norm(mirror)))
-        rest -= np.outer(2 * mirror, mirror @ rest)
-        rotation[:, row:] -= np.outer(rotation[:, row:] @ mirror, 2 * mirror)
-    return rotation, np.triu(stairs[:, order]), order
+    while done < len(matrix):
+        turn, rest, pivots = qr(stairs[done:, done:], mode="economic", pivoting=True)
+        rotation[:, done:] = rotation[:, done:] @ turn
+        stairs[:, done:], order[done:] = stairs[:, done + pivots], order[done + pivots]
+        is_left = _is_left(rest, rounding[order[done:]])
+        stairs[done:, done:] = rest * is_left
+        done += int(np.append(is_left.diagonal(), False).argmin())
+    return rotation, stairs, order
+
+
+def _is_left(triangle: Matrix, rounding: Vector) -> Mask:
+    """Whether a column has more than rounding from each row down. A row where none has is kept whole."""
+    is_left = np.cumsum(triangle[::-1] ** 2, axis=0)[::-1] ** 0.5 > rounding[None]
+    return np.logical_and.accumulate(is_left | ~is_left.any(axis=1, keepdims=True))
 
 
 def _without_null_space(stairs: Matrix) -> tuple[Matrix, Matrix]:
@@ -79,9 +100,6 @@ def _jacobi_svd(matrix: Matrix) -> tuple[Matrix, Vector, Matrix]:
     """Slower, but each singular value has its own digits, whatever the units of the rows and columns."""
     from scipy.linalg.lapack import dgejsv
 
-    if len(matrix) < matrix.shape[1]:
-        right, singular, left = _jacobi_svd(matrix.T)
-        return left, singular, right
     # Pivot rows as well as columns, keep the whole range of values, and perturb none.
     scaled, left, right, (above, below, *_), *_ = dgejsv(matrix, joba=2, jobr=0, jobp=0)
     return left, scaled * (above / below), right
