@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 
 from jaxreg.data.tables import Column
@@ -17,9 +18,9 @@ if TYPE_CHECKING:
 
 
 def is_pandas(value: object, *kinds: str) -> bool:
-    """Whoever holds a pandas object has imported pandas, so there is no need to."""
+    """Whoever holds a pandas object has imported all of pandas. Another thread may be half way through."""
     pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, tuple(getattr(pandas, kind) for kind in kinds))
+    return isinstance(value, tuple(getattr(pandas, kind, ()) for kind in kinds))
 
 
 def is_table(value: object) -> bool:
@@ -30,17 +31,12 @@ def is_table(value: object) -> bool:
 
 
 def on_accelerator(value: object) -> bool:
-    jax = sys.modules.get("jax")
-    return (
-        jax is not None
-        and isinstance(value, jax.Array)
-        and any(device.platform != "cpu" for device in value.devices())
-    )
+    return isinstance(value, jax.Array) and any(device.platform != "cpu" for device in value.devices())
 
 
 def as_numbers(value: Any, name: str) -> Array:
     """A real array, with no copy where `value` is one already. One on an accelerator stays there."""
-    if "jax" in sys.modules and isinstance(value, sys.modules["jax"].core.Tracer):
+    if isinstance(value, jax.core.Tracer):
         raise InputError(f"{name} is being traced. Inside jit, vmap or grad, use jaxreg.core")
     if hasattr(value, "toarray"):
         raise InputError(f"{name} is sparse. Pass {name}.toarray()")

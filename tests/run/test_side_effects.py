@@ -1,5 +1,8 @@
 """What a call borrows from its process, it gives back."""
 
+import sys
+from types import ModuleType
+
 import jax
 import numpy as np
 import pytest
@@ -75,3 +78,10 @@ def test_weights_on_a_device_beside_rows_on_the_host(loss, monkeypatch):
     monkeypatch.setattr(arrays, "on_accelerator", lambda value: isinstance(value, jax.Array))
     found = jaxreg.solve(X, y, sample_weight=weight, loss=loss)
     assert_allclose([found.cost, *found.weights], [wanted.cost, *wanted.weights], rtol=1e-13)
+
+
+def test_a_fit_goes_on_while_another_thread_is_importing_pandas(monkeypatch):
+    X, y = table()
+    wanted = jaxreg.solve(X, y).weights
+    monkeypatch.setitem(sys.modules, "pandas", ModuleType("pandas"))
+    assert_allclose(jaxreg.solve(X, y).weights, wanted)
