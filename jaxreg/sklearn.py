@@ -128,6 +128,10 @@ class Regressor(RegressorMixin, BaseEstimator):
         keeps_types = is_pandas(X, "DataFrame") or (is_table(X) and (reset or self._has_names))
         # In `predict` the library's own pass finds what is not finite.
         X = validate_data(self, X, reset=reset, skip_check_array=keeps_types, ensure_all_finite=reset)
+        if self._has_names and not is_table(X):  # Its columns are in the order that `fit` saw.
+            from pandas import DataFrame
+
+            return DataFrame(X, columns=self.feature_names_in_, copy=False)
         return (
             X.set_axis(range(X.shape[1]), axis=1) if is_pandas(X, "DataFrame") and not self._has_names else X
         )

@@ -113,6 +113,12 @@ def test_fitted_on_an_array_a_frame_is_matched_by_position():
     assert_allclose(model.predict(pd.DataFrame(X, columns=[2, 0, 1])), model.predict(X))
 
 
+def test_fitted_on_a_frame_an_array_is_in_its_order_whatever_that_of_the_features():
+    model = Regressor(method="solve", features=["c", "a", "b"]).fit(pd.DataFrame(X, columns=list("abc")), y)
+    with pytest.warns(UserWarning, match="does not have valid feature names"):
+        assert_allclose(model.predict(X), LinearRegression(tol=0).fit(X, y).predict(X))
+
+
 def test_a_polars_table_keeps_its_text_columns():
     columns = {"x": X[:, 0], "city": ["a", "b"] * 40}
     ours, frame = Regressor(method="solve").fit(pl.DataFrame(columns), y), pd.DataFrame(columns)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from jaxreg.data.arrays import ArrayTable
 from jaxreg.data.schema import Schema
 from jaxreg.data.tables import Column, Table
-from jaxreg.errors import InputError, listing
+from jaxreg.errors import InputError, listing, option
 
 
 def match_columns(
@@ -18,16 +18,24 @@ def match_columns(
     found = {name: match for name in (*used, *sides) if (match := table.find(name))}
     has_all = all(name in found for name in used)
     if not ((schema.named or has_all) if table.named else schema.named and has_all and is_frame):
-        inputs = [name for name in schema.layout if name not in sides]
-        orders = [order for order in (inputs, schema.layout, used) if len(order) == len(table.names)]
-        if not orders:
-            raise InputError(
-                f"X has {len(table.names)} columns; the model reads {len(used)}: {listing(used)}"
-            )
-        found = dict(zip(orders[0], table.names, strict=True))
+        found = _by_position(schema, used, sides, table.names)
     if missing := [name for name in used if name not in found]:
         raise InputError(f"X has no column {listing(missing)}. Its columns are {listing(table.names)}")
     return found
+
+
+def _by_position(schema: Schema, used: list[str], sides: list[str], names: tuple[str, ...]) -> dict[str, str]:
+    inputs = [name for name in schema.layout if name not in sides]
+    orders = [order for order in (inputs, list(schema.layout), used) if len(order) == len(names)]
+    if not orders:
+        raise InputError(f"X has {len(names)} columns; the model reads {len(used)}: {listing(used)}")
+    # Columns that never had names are known by their places, whatever order the features took them in.
+    if schema.named and len(used) == len(names) and orders[0] != used:
+        raise InputError(
+            f"X has no names, and its columns could be {listing(orders[0])}, as in the training table, or "
+            f"{listing(used)}, as in {option('features')}. Pass a DataFrame, or a file with a header"
+        )
+    return dict(zip(orders[0], names, strict=True))
 
 
 def renamed(schema: Schema, table: Table | ArrayTable, found: dict[str, str]) -> Schema:

@@ -42,12 +42,25 @@ def test_terms_are_fitted_saved_and_scored(target, features, formula, tmp_path, 
     assert_allclose(fit.diagnostics(FRAME).residual, wanted.resid)
 
 
+def test_rows_with_no_names_are_refused_where_they_could_be_in_two_orders():
+    frame = FRAME[["year", "a", "price"]]
+    X, wanted = frame[["year", "a"]].to_numpy(), smf.ols("price ~ a + year", frame).fit().fittedvalues
+    fit = jaxreg.solve(frame, "price", features=["a", "year"])
+    with pytest.raises(
+        jaxreg.InputError, match=r"could be 'year', 'a', as in the training .* or 'a', 'year'"
+    ):
+        fit.predict(X)
+    assert_allclose(fit.predict(frame[["a", "year"]]), wanted)
+    assert_allclose(fit.predict(frame.to_numpy()), wanted)
+    assert_allclose(jaxreg.solve(X, frame.price, features=["x2", "x1"]).predict(X), wanted)
+
+
 def test_an_array_takes_terms_and_is_matched_by_position():
     X = FRAME[["year", "price", "a"]].to_numpy()
     wanted = smf.ols("np.log(price) ~ C(year) + a", FRAME).fit()
     fit = jaxreg.solve(X, "log(x2)", features=["category(x1)", "x3"])
     assert fit.feature_names == ["x1=8", "x1=9", "x1=10", "x3"]
-    named = jaxreg.solve(FRAME[["year", "price", "a"]], "log(price)", features=["a", "category(year)"])
+    named = jaxreg.solve(FRAME[["year", "price", "a"]], "log(price)", features=["category(year)", "a"])
     for each in (fit, named):
         assert_allclose(each.predict(X[:, [0, 2]]), wanted.fittedvalues)
         assert each.score(X) == pytest.approx(wanted.rsquared)
