@@ -13,7 +13,7 @@ from jaxreg.core.solver import Solution, Status
 from jaxreg.core.solvers.descent import Descent, Memory
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Array, Float, Int, PyTree
+    from jaxreg.core.arrays import Array, Float, Int, PyTree, Scalar
 
 
 class HeldOut(Protocol):
@@ -38,11 +38,15 @@ class HeldOutSummary(NamedTuple):
 class Watch(NamedTuple):
     marks: Int[Array, " marks"]  # the steps at which to look, rising from 0 to the limit or beyond
     held_out: HeldOut
-    is_cost_exact: bool = True  # That of a minibatch cannot show that a run has risen.
+    is_cost_exact: bool = True  # That of a minibatch may have risen by chance.
 
-    def look(self, solver: Descent, objective: Differentiable, solution: Solution[Memory]) -> Array:
+    def look(
+        self, solver: Descent, objective: Differentiable, solution: Solution[Memory], first_loss: Scalar
+    ) -> Array:
         """The errors of a run that ended here: infinite, if it would be judged to have diverged."""
         iterate, status, steps, _ = solution
+        errors = self.held_out.errors(iterate.params)
+        has_doubled = errors[0] > first_loss + jnp.abs(first_loss)
         as_the_last = replace(solver, steps=steps).terminate(objective, iterate, steps)  # type: ignore[arg-type]
-        verdict = jnp.where((status == Status.RUNNING) & self.is_cost_exact, as_the_last, status)
-        return jnp.where(verdict == Status.DIVERGED, jnp.inf, self.held_out.errors(iterate.params))
+        is_judged = (status == Status.RUNNING) & (self.is_cost_exact | has_doubled)
+        return jnp.where(jnp.where(is_judged, as_the_last, status) == Status.DIVERGED, jnp.inf, errors)

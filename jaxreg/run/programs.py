@@ -23,7 +23,7 @@ from jaxreg.runtime.hosts import AXIS
 from jaxreg.runtime.xla import loop_options
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Array, Float, Int, PyTree
+    from jaxreg.core.arrays import Array, Float, Int, PyTree, Scalar
 
 T = TypeVar("T")
 
@@ -77,7 +77,7 @@ def _start(runs: Runs, *, mesh: Mesh | None) -> State:
         solution = loop.start(own.solver, own.objective, own.start)
         if own.watch is None:
             return State(solution, None)
-        return State(solution, jnp.tile(_errors(own, solution), (len(own.watch.marks), 1)))
+        return State(solution, jnp.tile(_errors(own, solution, jnp.inf), (len(own.watch.marks), 1)))
 
     return _over_hosts(partial(batch.over_trials, of_trial), mesh, runs)
 
@@ -121,7 +121,7 @@ def _together(form: Form, runs: Runs, state: State, limits: Array) -> tuple[Stat
         stint = advance_to(stint, jnp.minimum(mark, until))
 
         def looked() -> Array:
-            errors = over_trials(_errors, runs, stint.batch)
+            errors = over_trials(_errors, runs, stint.batch, curve[:, 0, 0])
             return jnp.where(is_ahead[None, :, None], errors[:, None], curve)
 
         is_over = jnp.sum(stint.batch.status == Status.RUNNING) <= fewest
@@ -133,9 +133,9 @@ def _together(form: Form, runs: Runs, state: State, limits: Array) -> tuple[Stat
     return State(stint.batch, curve), stint.costs
 
 
-def _errors(own: Runs, solution: Solution[Memory]) -> Array:
+def _errors(own: Runs, solution: Solution[Memory], first_loss: Scalar) -> Array:
     assert own.watch is not None
-    return own.watch.look(own.solver, own.objective, solution)
+    return own.watch.look(own.solver, own.objective, solution, first_loss)
 
 
 def _over_hosts(function: Callable[..., T], mesh: Mesh | None, *arguments: PyTree) -> T:

@@ -110,3 +110,13 @@ def test_ctrl_c_leaves_the_curves_so_far(monkeypatch):
 def test_pruning_that_cannot_work_is_refused(options, message):
     with pytest.raises(jaxreg.InputError, match=message):
         jaxreg.sweep(X, Y, **{"prune": True} | options)
+
+
+def test_a_minibatch_trial_that_has_exploded_by_its_pause_is_diverged_as_if_it_ended_there():
+    options = {"learning_rate": [0.001, 0.01, 0.1, 3], "batch_size": 32, "cv": 0.2}
+    sweep, short = (
+        jaxreg.sweep(X, Y, steps=60, prune=True, **options),
+        jaxreg.sweep(X, Y, steps=30, **options),
+    )
+    assert sweep.table.status[[0, 3]].tolist() == ["pruned", "diverged"]
+    assert_allclose(sweep.cv_history[:, sweep.cv_steps == 30].ravel(), short.table.cv_mse, rtol=1e-10)
