@@ -61,7 +61,7 @@ def _panels(ax: Axes | Sequence[Axes] | None, count: int) -> Sequence[Axes]:
 
 def finish(ax: Axes, title: str, x: str, y: str, *, is_crowded: bool = False) -> Axes:
     """Add the labels, and the legend: below the Axes, if they are crowded."""
-    from matplotlib.ticker import AutoLocator
+    from matplotlib.ticker import AutoLocator, ScalarFormatter
 
     from jaxreg.plots.ticks import RoomyLocator
 
@@ -71,6 +71,9 @@ def finish(ax: Axes, title: str, x: str, y: str, *, is_crowded: bool = False) ->
     ax.spines[["top", "right"]].set_visible(False)
     if type(locator := ax.xaxis.get_major_locator()) is AutoLocator:
         ax.xaxis.set_major_locator(RoomyLocator(locator))
+    for axis in ax.xaxis, ax.yaxis:
+        if isinstance(formatter := axis.get_major_formatter(), ScalarFormatter):
+            formatter.set_useOffset(False)  # With one, 280.22 would be labelled 0.02.
     _add_legend(ax, is_crowded)
     return ax
 

@@ -14,6 +14,7 @@ import jaxreg
 from jaxreg import InputError, plots
 from tests.plots.looking import (
     FRAME,
+    HOUSING,
     X,
     assert_no_labels_collide,
     rendered,
@@ -131,3 +132,11 @@ def test_any_sweep_has_a_readable_overview(seed):
     options = {name: LISTS[name][random.integers(len(LISTS[name]))] for name in names}
     sweep = jaxreg.sweep(FRAME, y, **options, steps=[30, 1, 0][seed % 3], cv=[None, 0.2][seed % 2])
     assert_no_labels_collide(plots.overview(sweep))
+
+
+def test_costs_that_differ_little_are_labelled_with_their_own_values():
+    ax = plots.cost_against_rate(jaxreg.sweep(HOUSING, "price"))
+    ax.figure.draw_without_rendering()
+    labels = [float(label.get_text().replace("−", "-")) for label in ax.get_yticklabels()]
+    assert np.ptp(labels) < 1e-3 * labels[0]
+    assert labels == pytest.approx(ax.get_yticks(), rel=1e-12)
