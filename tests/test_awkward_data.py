@@ -216,3 +216,12 @@ X, Y = table()
 def test_bad_data_is_named(estimate, data, options, message):
     with pytest.raises(ValueError, match=message):
         estimate(*data, **options)
+
+
+def test_rows_lost_to_na_in_a_text_column_name_the_option_that_keeps_them(tmp_path):
+    regions = ["NA", "EU", "AS"] * 10
+    rows = [f"{at},{region},{2 * at + len(set(region + 'A'))}\n" for at, region in enumerate(regions)]
+    (path := tmp_path / "t.csv").write_text("x,region,y\n" + "".join(rows))
+    with pytest.warns(jaxreg.FitWarning, match="Left out 10 of 30 rows.*keep_na='NA'"):
+        jaxreg.solve(path)
+    assert jaxreg.solve(path, keep_na="NA").rows == 30

@@ -1,7 +1,7 @@
 """Tell the user what was left out of the data, and what the data cannot determine."""
 
 from jaxreg.data.survey import Survey
-from jaxreg.errors import listing
+from jaxreg.errors import listing, option
 from jaxreg.results.fit import Fit
 
 
@@ -16,7 +16,7 @@ def left_out(survey: Survey) -> list[str]:
         where = f" (row {rows}{', …' * (survey.rows_dropped > 5)})" if rows else ""
         notices.append(
             f"Left out {survey.rows_dropped:,} of {survey.rows_dropped + survey.whole.rows:,} rows, "
-            f"for missing values in {listing(survey.missing_in)}{where}."
+            f"for missing values in {listing(survey.missing_in)}{where}.{_about_na(survey)}"
         )
     for reason in dict.fromkeys(survey.columns_dropped.values()):
         names = [name for name, why in survey.columns_dropped.items() if why == reason]
@@ -24,6 +24,12 @@ def left_out(survey: Survey) -> list[str]:
     for name, levels in survey.design.features.schema.idle_levels.items():
         notices.append(f"No row that counts has {listing(levels)} in {name!r}, so predictions there are NaN.")
     return notices
+
+
+def _about_na(survey: Survey) -> str:
+    columns = survey.design.features.schema.columns
+    is_in_text = any(column.levels and column.name in survey.missing_in for column in columns)
+    return f" If NA is a level, pass {option('keep_na', 'NA')}." * (is_in_text and bool(survey.sources))
 
 
 def _undetermined(fit: Fit) -> list[str]:
