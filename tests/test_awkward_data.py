@@ -220,8 +220,8 @@ def test_bad_data_is_named(estimate, data, options, message):
 
 def test_rows_lost_to_na_in_a_text_column_name_the_option_that_keeps_them(tmp_path):
     regions = ["NA", "EU", "AS"] * 10
-    rows = [f"{at},{region},{2 * at + len(set(region + 'A'))}\n" for at, region in enumerate(regions)]
+    rows = [f"{at},{region},{at**2}\n" for at, region in enumerate(regions)]
     (path := tmp_path / "t.csv").write_text("x,region,y\n" + "".join(rows))
-    with pytest.warns(jaxreg.FitWarning, match="Left out 10 of 30 rows.*keep_na='NA'"):
+    with pytest.warns(jaxreg.FitWarning, match=r'Left out 10 of 30 rows.*keep_na="NA"'):
         jaxreg.solve(path)
     assert jaxreg.solve(path, keep_na="NA").rows == 30

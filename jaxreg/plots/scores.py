@@ -114,8 +114,8 @@ def _mark_fates(ax: Axes, table: pd.DataFrame) -> None:
     if len(pruned := table[table.fate == "pruned"]):
         ax.plot(pruned.x, pruned.score, "o", ms=3.5, mfc="none", mec="#999999", zorder=1, label="when pruned")
     if len(failed := np.unique(table.x[table.fate == "diverged"])):
-        on_the_edge = {"transform": ax.get_xaxis_transform(), "clip_on": False}
-        ax.plot(failed, np.ones(len(failed)), "x", c=RED, label="diverged", **on_the_edge)
+        edge = ax.get_xaxis_transform()
+        ax.plot(failed, np.ones(len(failed)), "x", c=RED, label="diverged", transform=edge, clip_on=False)
 
 
 def heat_map(
