@@ -250,6 +250,43 @@ def test_unscaled_twins_share_their_weight_and_a_constant_column_has_none(seed, 
     assert_allclose(found, np.append(shared, 0)[sources], atol=1e-7)
 
 
+@allow_warnings
+@pytest.mark.parametrize(("size", "degree"), [(20, 2), (23, 2), (23, 1), (25, 1)])
+def test_a_short_column_that_is_the_difference_of_two_long_ones(size, degree):
+    rng = np.random.default_rng(0)
+    price, fee, x = rng.lognormal(size, 1, 200).round(), rng.integers(0, 50, 200), rng.normal(size=200)
+    X, y = np.column_stack([price, fee, 1e-6 * x, price + fee]), x + fee / 20 + rng.normal(size=200)
+    A = PolynomialFeatures(degree).fit_transform(np.column_stack([price / price.max(), fee / 50, x]))
+    unscaled = jaxreg.solve(X, y, degree=degree, scale="none")
+    assert unscaled.status == "converged"
+    assert_allclose(unscaled.predict(X), A @ np.linalg.lstsq(A, y)[0], atol=1e-5)
+
+
+def test_a_ridge_optimum_that_floats_cannot_hold_is_not_called_converged():
+    seconds, y = 1.7e9 + np.arange(60.0), np.sin(np.arange(60) / 9)
+    with pytest.warns(jaxreg.FitWarning, match="cancel in more digits"):
+        assert jaxreg.solve(seconds, y, degree=5, l2=1, scale="none").status == "stalled"
+
+
+@allow_warnings
+@pytest.mark.parametrize(("middle", "reach"), [(2000, 30), (2000, 1), (1.7e9, 1e4)])
+@pytest.mark.parametrize("degree", [3, 5, 8, 12])
+def test_ridge_on_powers_of_a_year_has_the_weights_of_its_z_scores(middle, reach, degree):
+    rng = np.random.default_rng(0)
+    u = rng.uniform(-1, 1, 60)
+    x, y = middle + reach * u, np.sin(3 * u) + 0.1 * rng.normal(size=60)
+    powers = np.array([[Fraction(each) ** power for power in range(1, degree + 1)] for each in x])
+    centred = (powers - powers.sum(axis=0) / 60).astype(float)
+    spread = centred.std(axis=0)
+    sweep = jaxreg.sweep(x, y, degree=degree, l2=[0, 1e-4, 1])
+    for l2, descended in (1e-4, sweep[1]), (1, sweep[2]):
+        wanted = Ridge(l2, solver="svd").fit(centred / spread, y)
+        cost = (np.sum((wanted.predict(centred / spread) - y) ** 2) + l2 * wanted.coef_ @ wanted.coef_) / 120
+        for fit in descended, jaxreg.solve(x, y, degree=degree, l2=l2):
+            assert (fit.status, fit.cost) == ("converged", pytest.approx(cost, rel=1e-9))
+            assert_allclose(fit.weights * spread, wanted.coef_, atol=1e-6)
+
+
 def least_squares_of_degree_2(X, y):
     a, b = X[:, 0] / X[:, 0].max(), X[:, 2]
     A = np.column_stack([a**0, a, b, a * a, a * b])

@@ -43,8 +43,11 @@ def landscapes(problem: LeastSquares, ridge: Vector, *, whiten: bool = False) ->
     if _is_uncentred(problem):
         for value in np.unique(ridge):
             yield _uncentred(problem, trials[ridge == value], float(value))
+    elif whiten or problem.basis.scale == "whiten":
+        for some in problem.alike_in_readout(ridge):
+            yield _centred(problem, some, ridge[some], whiten=True)
     else:
-        yield _centred(problem, trials, ridge, whiten or problem.basis.scale == "whiten")
+        yield _centred(problem, trials, ridge, whiten=False)
 
 
 def condition_number(problem: LeastSquares) -> float:

@@ -21,13 +21,17 @@ from jaxreg.core.algebra import EPS, column_lengths
 from jaxreg.core.basis import Basis, Centring, Scaling, Whitening
 from jaxreg.core.cholesky import ILL_CONDITIONED, Cholesky, cholesky
 from jaxreg.core.columns import Columns, describe_columns, scaled_basis
-from jaxreg.core.graded import graded_svd, is_steeply_graded
+from jaxreg.core.graded import graded_svd
 from jaxreg.core.gram import SMALL_WORK
 from jaxreg.core.spectrum import Spectrum, are_dependent, factorise
 from jaxreg.core.summary import Summary
 
 if TYPE_CHECKING:
-    from jaxreg.core.arrays import Mask, Matrix, Vector
+    from jaxreg.core.arrays import Indices, Mask, Matrix, Vector
+
+_WEAK_AXIS = 1e-6  # of the strongest
+_FAITHFUL = 1e-6  # the share of a prediction that its weights may lose by cancelling
+_LEEWAY = 16  # between errors that are both rounding
 
 
 class Principal(NamedTuple):
@@ -84,6 +88,11 @@ class LeastSquares:
         return (factor.rank if factor else len(self.spectrum.singular)) + self.basis.intercept
 
     @property
+    def has_spectrum(self) -> bool:
+        """Whether it has been worked out yet."""
+        return "spectrum" in vars(self)
+
+    @property
     def has_full_rank(self) -> bool:
         return self.rank == len(self.columns.mean) + self.basis.intercept
 
@@ -131,7 +140,27 @@ class LeastSquares:
 
     def optimum(self, ridge: Vector) -> Matrix:
         """Its coefficients."""
-        return self._with_bias(self.reached(ridge) @ self.principal.readout.T)
+        reached = self.reached(ridge)
+        slopes = np.empty((len(ridge), len(self.columns.mean)))
+        for some in self.alike_in_readout(ridge):
+            slopes[some] = reached[some] @ self.readout_under(ridge[some[0]]).T
+        return self._with_bias(slopes)
+
+    def readout_under(self, ridge: float) -> Matrix:
+        """Powers of a year are so nearly dependent that slopes which predict well may hide vast weights.
+
+        A penalty that outweighs rounding rules those out, and then the weights are the surer start.
+        """
+        singular, axes, _, readout, _ = self.principal
+        return _shortest(self.basis, axes, singular) if self._is_ruled_by(np.array(ridge)) else readout
+
+    def alike_in_readout(self, ridge: Vector) -> list[Indices]:
+        is_ruled = self._is_ruled_by(ridge)
+        return [np.flatnonzero(is_ruled == each) for each in np.unique(is_ruled)]
+
+    def least_penalty(self, ridge: float) -> float:
+        """That of the optimum. An answer has more where the shortest weights could not be written down."""
+        return 0.5 * ridge * float(np.sum((self.reached(np.array([ridge])) / self.principal.singular) ** 2))
 
     def plain_optimum(self, ridge: float) -> Vector | None:
         """The coefficients under one penalty, if Cholesky's factor gives them with no digits at risk."""
@@ -155,9 +184,13 @@ class LeastSquares:
 
     def whitened(self, ridge: Vector) -> Basis:
         """The basis in which the cost, with each of these penalties, curves alike in every direction."""
-        singular, axes, _, readout, _ = self.principal
+        (singular, axes, *_), readout = self.principal, self.readout_under(ridge.min())
         gain = self.z_size * singular / np.hypot(singular, np.sqrt(ridge)[:, None])
         return replace(self.basis, scale="whiten", whitening=Whitening(axes, readout, self.projection, gain))
+
+    def _is_ruled_by(self, ridge: Vector) -> Mask:
+        least, most = self.principal.singular.min(initial=np.inf), self.principal.singular.max(initial=0)
+        return (least < _WEAK_AXIS * most) & (ridge > 64 * EPS * most**2)
 
     @cached_property
     def _y(self) -> Vector:
@@ -174,7 +207,7 @@ class LeastSquares:
 
     def _factor_unless_spectrum(self) -> Cholesky | None:
         """A descent has paid for the spectrum already."""
-        return None if "spectrum" in vars(self) else self._factor
+        return None if self.has_spectrum else self._factor
 
     def _cholesky(self, ridge: float) -> Cholesky | None:
         """Of the scaled features."""
@@ -231,12 +264,28 @@ def _principal_axes(spectrum: Spectrum[np.ndarray], basis: Basis, target: Vector
     scaled = np.asarray(basis.centring.mixed(spectrum.as_rows())) / basis.scaling.spread * ~basis.is_constant
     turn, singular, axes = graded_svd(scaled)
     singular, axes = np.maximum(singular, 1e-150), axes * ~basis.is_constant[:, None]
-    if basis.centring.mix is None and is_steeply_graded(scaled):
-        # By way of the spectrum, a short column's weight would drown in the rounding of the long ones'.
-        return Principal(singular, axes, turn.T @ target, basis.slopes((axes / singular).T).T, turn)
-    readout = spectrum.inverse_root @ turn
-    if not spectrum.has_full_rank:  # Of all equally good answers, take the shortest in scaled units.
-        lengths, seen = spectrum.lengths[:, None], spectrum.right
-        shortest = lengths * basis.slopes((axes / singular).T).T
-        readout += (shortest - seen @ (seen.T @ shortest)) / lengths
+    readout = _readout(spectrum, turn, _shortest(basis, axes, singular))
     return Principal(singular, axes, turn.T @ target, readout, turn)
+
+
+def _shortest(basis: Basis, axes: Matrix, singular: Vector) -> Matrix:
+    """The slopes of the weights that lie along each axis."""
+    return basis.slopes((axes / singular).T).T
+
+
+def _readout(spectrum: Spectrum[np.ndarray], turn: Matrix, shortest: Matrix) -> Matrix:
+    """Slopes for each principal direction: the shortest in scaled units that really predict it.
+
+    The spectrum's own always do, but a short column's weight drowns there in the rounding of the long ones'.
+    The shortest may need long columns to cancel in more digits than there are.
+    """
+    rows, lengths, seen = spectrum.as_rows(), spectrum.lengths[:, None], spectrum.right
+
+    def error(slopes: Matrix) -> Vector:
+        return column_lengths(rows @ slopes - turn) + EPS * column_lengths(lengths * slopes)
+
+    own = spectrum.inverse_root @ turn
+    unseen = lengths * shortest - seen @ (seen.T @ (lengths * shortest))
+    shortened = own if spectrum.has_full_rank else own + unseen / lengths
+    best = np.where((error(shortest) <= _LEEWAY * error(shortened))[None], shortest, shortened)
+    return np.where((error(best) <= np.maximum(_LEEWAY * error(own), _FAITHFUL))[None], best, own)

@@ -9,8 +9,9 @@ from jaxreg.core.algebra import column_lengths
 from jaxreg.core.cholesky import ILL_CONDITIONED
 from jaxreg.core.landscape import max_learning_rates
 from jaxreg.core.lazy import Later
-from jaxreg.core.least_squares import mean_squared_error
+from jaxreg.core.least_squares import LeastSquares, mean_squared_error
 from jaxreg.core.solver import Status
+from jaxreg.errors import option
 from jaxreg.run.refine import Answer, refine
 from jaxreg.run.task import Task
 from jaxreg.run.trials import Optima, Trials, batch_of_one
@@ -28,24 +29,41 @@ def solve_least_squares(task: Task) -> Iterator[Trials]:
         theta = basis.theta(coefficients)[0]
         if basis.whitening is None:  # These weights have more digits than the coefficients give.
             theta[int(basis.intercept) :] = scaled
-        cost = answer.mean_loss + (0.5 * ridge * float(scaled @ scaled) if ridge else 0)
+        penalty = 0.5 * ridge * float(scaled @ scaled) if ridge else 0
+        cost, is_optimal = answer.mean_loss + penalty, _is_shortest(problem, ridge, penalty)
+        gap, status = (0.0, Status.CONVERGED) if is_optimal else (np.nan, Status.STALLED)
         yield Trials(
             np.array([lane]),
-            batch_of_one(theta, cost, 0.0, Status.CONVERGED, np.array([cost]), 1),
+            batch_of_one(theta, cost, gap, status, np.array([cost]), 1),
             basis.scale,
             learning_rate=none,
             max_learning_rate=Later(partial(max_learning_rates, problem, ridge)),
             stable_rate=none,
             coefficients=coefficients,
             original=answer.original[None],
-            optima=Optima(coefficients, np.array([cost]), np.array([True])),
+            optima=Optima(coefficients, np.array([cost]), np.array([is_optimal])),
             mean_loss=np.array([answer.mean_loss]),
+            causes={} if is_optimal else {0: _why_not_shortest()},
         )
 
 
 def is_ruled_by_outliers(task: Task) -> bool:
     """A summary holds y to a share of its deviation, and a few wild rows can make that more than the rest."""
     return task.problem.deviation_y > 1e4 * task.typical_y.spread
+
+
+def _is_shortest(problem: LeastSquares, ridge: float, penalty: float) -> bool:
+    """Cholesky's factor is only taken where no digits are at risk."""
+    if not ridge or not problem.has_spectrum:
+        return True
+    return penalty - problem.least_penalty(ridge) <= 1e-8 * problem.null_cost
+
+
+def _why_not_shortest() -> str:
+    return (
+        "The least penalty needs the features to cancel in more digits than there are. "
+        f"Scale them, raise {option('l2')}, lower the degree, or leave out a column that others add up to."
+    )
 
 
 def _answer(task: Task, ridge: float) -> Answer:

@@ -35,7 +35,7 @@ class Answer(NamedTuple):
 def refine(task: Task, coefficients: Vector, ridge: float) -> Answer:
     """To the precision that the data allow."""
     problem, design = task.problem, task.survey.design
-    readout, mean_X, lengths = problem.principal.readout, problem.basis.mean_X, problem.spectrum.lengths
+    readout, mean_X, lengths = problem.readout_under(ridge), problem.basis.mean_X, problem.spectrum.lengths
     contraction, weakest = _contraction(problem.spectrum.condition), problem.spectrum.singular.min(initial=1)
     answer, unmix = Double.of(coefficients), _unmix(design)
     last_length, before_last = np.inf, (answer, np.nan)
@@ -50,7 +50,7 @@ def refine(task: Task, coefficients: Vector, ridge: float) -> Answer:
             else pull
         )
         step = net_pull / (1 + ridge / problem.principal.singular**2)
-        if (length := float(np.linalg.norm(step))) > last_length:  # The last did no good.
+        if not (length := float(np.linalg.norm(step))) < last_length:  # The last did no good.
             answer, mean_loss = before_last
             break
         last_length, before_last = length, (answer, 0.5 * mean_square)
