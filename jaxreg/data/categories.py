@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -26,7 +27,8 @@ def with_categories(
     """The terms and their columns, with a column for each category(a); and the a of each such column."""
     known = {column.name: column for column in columns}
     asked = dict.fromkeys(factor.column for term in terms for factor in term if factor.function == "category")
-    made = {name: _as_category(table, known[name]) for name in asked}
+    measured = {factor.column for term in terms for factor in term if factor.function != "category"}
+    made = {name: _as_category(table, known[name], name in measured) for name in asked}
     known |= {column.name: column for column in made.values()}
 
     def plain(factor: Factor) -> Factor:
@@ -40,14 +42,31 @@ def with_categories(
     return terms, tuple(known[name] for name in used), sources
 
 
-def _as_category(table: Table | ArrayTable, column: Column) -> Column:
-    """With the column's distinct values as its levels, in rising order."""
-    name = f"category({column.name})"
+def _as_category(table: Table | ArrayTable, column: Column, is_also_measured: bool) -> Column:
+    """Dates, and codes such as 01, 02 and A3, are taken as the text that they are."""
     if column.kind == "category":
         return column
+    if isinstance(table, ArrayTable) or is_also_measured:
+        return _of_numbers(column, _spelt_values(table, column))
+    try:
+        values = _spelt_values(table, column) if column.kind == "number" else None
+    except InputError:  # A fault of the file itself is met again below.
+        values = None
+    return _of_text(table, column.name) if values is None else _of_numbers(column, values)
+
+
+def _of_text(table: Table, name: str) -> Column:
+    _require_few(levels := table.values(name), name)
+    return Column(name, "category", tuple(sorted(levels)))
+
+
+def _of_numbers(column: Column, spelt: Vector) -> Column:
+    """With the column's distinct values as its levels, in rising order."""
+    name = f"category({column.name})"
     if column.kind == "date":
-        raise InputError(f"{option('features')}: {name} takes numbers or text, and these are dates")
-    values, spellings = np.unique(_spelt_values(table, column, name), return_counts=True)
+        raise InputError(f"{option('features')}: the dates in {column.name!r} cannot be both days and levels")
+    _require_few(spelt, column.name)
+    values, spellings = np.unique(spelt, return_counts=True)
     if (spellings > 1).any():
         raise InputError(
             f"{option('features')}: {name} has {values[spellings.argmax()]:.15g} spelt in several ways, "
@@ -57,15 +76,20 @@ def _as_category(table: Table | ArrayTable, column: Column) -> Column:
     return Column(name, "category", levels, column.unit)
 
 
-def _spelt_values(table: Table | ArrayTable, column: Column, name: str) -> Vector:
-    """Each value, once for every way in which it is written."""
+def _require_few(levels: Sized, name: str) -> None:
+    if len(levels) > MAX_LEVELS:
+        raise InputError(f"{option('features')}: category({name}) has more than {MAX_LEVELS:,} levels")
+
+
+def _spelt_values(table: Table | ArrayTable, column: Column) -> Vector:
+    """Each value, once for every way in which it is written, until there are too many."""
     meanings: dict[float, float] = {}  # of each spelling
     for values, labels in table.read([[column], [replace(column, kind="label")]]):
         is_given = np.isfinite(values := np.asarray(values, float))
         spellings, firsts = np.unique(np.asarray(labels, float)[is_given], return_index=True)
         meanings.update(zip(spellings.tolist(), values[is_given][firsts].tolist(), strict=True))
         if len(meanings) > MAX_LEVELS:
-            raise InputError(f"{option('features')}: {name} has more than {MAX_LEVELS:,} levels")
+            break
     return np.array(list(meanings.values())) + 0.0  # −0 is 0
 
 

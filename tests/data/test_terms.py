@@ -55,6 +55,28 @@ def test_rows_with_no_names_are_refused_where_they_could_be_in_two_orders():
     assert_allclose(jaxreg.solve(X, frame.price, features=["x2", "x1"]).predict(X), wanted)
 
 
+@pytest.mark.parametrize(
+    "codes", [["01", "02", "A3"], ["18.00.00", "19.00.00"], ["2020-01-31", "2020-02-29"]]
+)
+@pytest.mark.parametrize("form", ["frame", "csv", "parquet"])
+def test_category_takes_dates_and_mixed_codes_as_text(codes, form, tmp_path):
+    frame = data = FRAME.assign(code=np.resize(codes, len(FRAME)))
+    if form != "frame":
+        getattr(frame, f"to_{form}")(data := tmp_path / f"t.{form}", index=False)
+    jaxreg.solve(data, "price", features=["a", "category(code)"]).save(tmp_path / "model.json")
+    fit, wanted = jaxreg.load(tmp_path / "model.json"), smf.ols("price ~ a + code", frame).fit()
+    assert fit.feature_names == ["a", *(f"code={code}" for code in codes[1:])]
+    assert_allclose([fit.predict(data), fit.predict(frame)], [wanted.fittedvalues] * 2)
+    with pytest.raises(jaxreg.InputError, match=r"not a number|not a date|both days and levels"):
+        jaxreg.solve(data, "price", features=["code*a", "category(code)"])
+
+
+def test_category_takes_typed_dates():
+    frame = FRAME.assign(day=pd.to_datetime(np.resize(["2020-01-31", "2020-02-29"], len(FRAME))))
+    fit, wanted = jaxreg.solve(frame, "price", features=["category(day)"]), smf.ols("price ~ C(day)", frame)
+    assert_allclose(fit.predict(frame), wanted.fit().fittedvalues)
+
+
 def test_an_array_takes_terms_and_is_matched_by_position():
     X = FRAME[["year", "price", "a"]].to_numpy()
     wanted = smf.ols("np.log(price) ~ C(year) + a", FRAME).fit()

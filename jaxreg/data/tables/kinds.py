@@ -193,8 +193,10 @@ class Converter:
 
     def _refusal(self, fault: str, row: int, line: int) -> InputError:
         where = f"column {self.column.name!r}, row {row + 1}" + (f" (line {line})" if line else "")
-        mends = [f"list it in {option('na_values')}", f"leave the column out of {option('features')}"]
-        mends += [self.source.options.how_to_skip(line)] if line else []
+        mends = [f"list it in {option('na_values')}"]
+        if self.column.kind != "category":  # Only new data have unknown levels, and must keep their rows.
+            mends.append(f"leave the column out of {option('features')}, or name it there in category()")
+            mends += [self.source.options.how_to_skip(line)] if line else []
         if line and not row and not self.source.named:
             mends.append(f"pass {option('header', True)} if that row holds the names")
         return InputError(f"{self.source.label}, {where}: {fault}. You can {', or '.join(mends)}")

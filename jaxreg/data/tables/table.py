@@ -48,7 +48,7 @@ class Table:
         first = self._first
         for place, name in reversed(list(enumerate(first.names))):
             is_own = not (name in besides or place in first.index or place in first.appended)
-            if is_own and (place not in first.nameless or survey(self._sources, [name])[name]):
+            if is_own and (place not in first.nameless or self.values(name)):
                 return name
         return self.names[0]
 
@@ -64,6 +64,10 @@ class Table:
             fault = f": column {name!r} cannot be used, as it is {reason}" if has_rows else " has no rows"
             raise InputError(self._first.label + fault)
         return tuple(verdict for verdict in verdicts.values() if isinstance(verdict, Column)), left_out
+
+    def values(self, name: str) -> Collection[str]:
+        """The distinct ones, as text. It stops once they are too many to be levels."""
+        return survey(self._sources, [name])[name]
 
     def read(
         self,
