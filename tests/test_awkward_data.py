@@ -225,3 +225,20 @@ def test_rows_lost_to_na_in_a_text_column_name_the_option_that_keeps_them(tmp_pa
     with pytest.warns(jaxreg.FitWarning, match=r'Left out 10 of 30 rows.*keep_na="NA"'):
         jaxreg.solve(path)
     assert jaxreg.solve(path, keep_na="NA").rows == 30
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("x\n\n3\n", [np.nan, 3]),
+        ("x\n\n3\n\n2\n", [np.nan, 3, np.nan, 2]),
+        ("x\n\n3\n\n2\n\n\n5\n", [np.nan, 3, np.nan, 2, np.nan, np.nan, 5]),
+        ("x\r\r\n3\r\r\n2\r\r\n", [3, 2]),
+        ("x\n\n" + "3\n\n" * 9000, [3] * 9000),
+    ],
+    ids=["one", "alternate", "uneven", "spaced", "long and spaced"],
+)
+def test_empty_lines_of_one_column_are_missing_values_unless_each_line_has_one(text, wanted, tmp_path):
+    (path := tmp_path / "t.csv").write_bytes(text.encode())
+    fit = jaxreg.solve(pd.DataFrame({"x": [1, 2, 3], "y": [1, 2, 3]}))
+    assert_allclose(fit.predict(path), wanted)

@@ -47,8 +47,10 @@ class Delimited(Source):
         self.spelling = Spelling(options, options.decimal or self._decimal(top[start:]))
         self._row_chars = len(top[-1].text) + 1
         self._row_end = self.dialect.sep * (len(data[0]) - len(self.names)) + "\n"  # with trailing separators
-        # In a single column an empty line is a missing value, unless every other line is empty.
-        self._keeps_empty_lines = len(self.names) == 1 and any(b.line == a.line + 1 for a, b in pairwise(top))
+        # In a single column an empty line is a missing value, unless one follows each line as a rule.
+        is_spaced = all(b.line == a.line + 2 for a, b in pairwise(top))
+        is_spaced &= len(top) >= 20 or lines.text.endswith("\n\n")
+        self._keeps_empty_lines = len(self.names) == 1 and not is_spaced
         # pyarrow would fail in every chunk on a column of true and false, or one with thousands marks.
         is_plain = self.spelling.is_plain
         self._as_text = {j for row in data[:3] for j, cell in enumerate(row) if not is_plain(cell)}
