@@ -147,7 +147,9 @@ def open_dataset(
     return Dataset(table, schema, terms, left_out, target, weight, _held_apart(X, table, labels, read))
 
 
-def reopen_dataset(schema: Schema, X: Any, y: object, read: ReadOptions, weight: object = None) -> Dataset:
+def reopen_dataset(
+    schema: Schema, X: Any, y: object, read: ReadOptions, weight: object = None, cluster: object = None
+) -> Dataset:
     """New data for a fitted model: matched by name where both sides have names, else by position."""
     check_indexes(X, y, weight)
     used = list(dict.fromkeys(column.name for column in schema.sources))
@@ -161,14 +163,15 @@ def reopen_dataset(schema: Schema, X: Any, y: object, read: ReadOptions, weight:
         y = None if parse_term(schema.target, found.get) else NO_TARGET
     if weight is IF_PRESENT:
         weight = found.get(schema.weight or "")
+    if cluster is IF_PRESENT:
+        cluster = found.get(schema.cluster or "")
     if y is None:
         target = find_target(table, schema.target, lambda name: found.get(name) or table.find(name))
     else:
         target = find_target(table, y, table.find)
         _refuse_raw_target(schema, table, y, target)
-    return Dataset(
-        table, renamed(schema, table, found), (), {}, target, find_side(table, weight, "sample_weight")
-    )
+    sides = target, find_side(table, weight, "sample_weight"), find_cluster(table, cluster)
+    return Dataset(table, renamed(schema, table, found), (), {}, *sides)
 
 
 def _refuse_raw_target(schema: Schema, table: Table | ArrayTable, y: object, target: Side) -> None:

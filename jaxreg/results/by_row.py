@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg.core.covariance import DEVIATIONS, Sandwich
 from jaxreg.data.blocks import Expansion, map_blocks
 from jaxreg.data.dataset import Batch
-from jaxreg.errors import InputError, option
+from jaxreg.errors import InputError
 from jaxreg.results.hypotheses import critical_value
 from jaxreg.results.scores import LEAST_FREEDOM
 from jaxreg.results.tangent import Tangent, design_of, tangent_of
@@ -42,7 +42,9 @@ def intervals(fit: Fit, sandwich: Sandwich, batch: Batch, confidence: float, res
 
 def diagnostics(fit: Fit, sandwich: Sandwich, batch: Batch) -> Columns:
     if sandwich.has_precisions and batch.weight is None:
-        raise InputError(f"the leverages of a weighted fit need the weights. Pass {option('sample_weight')}")
+        column = fit.predictor.design.features.schema.weight
+        mend = f"Add the column {column!r}" if column else "In Python, pass sample_weight"
+        raise InputError(f"the leverages of a weighted fit need the weights. {mend}")
     loss, rank = as_loss(fit.loss), sandwich.bread.shape[1]
     if batch.y is not None:
         require_targets(loss, (y := np.asarray(batch.y, float))[~np.isnan(y)], fit.target)

@@ -156,11 +156,12 @@ class Estimate(ABC):
     def explain(self) -> str:
         """What the status means, and what to do about it."""
 
-    def _batches(self, X: Data, y: object, read: FileOptions, weight: object = None) -> Iterator[Batch]:
+    def _batches(self, X: Data, y: object, read: FileOptions, *sides: object) -> Iterator[Batch]:
+        """`sides` are the weights, and then the clusters."""
         self._require_a_model("used to predict")
         with float64():
             schema = self.predictor.design.features.schema
-            batches = reopen_dataset(schema, X, y, read_options(read), weight).batches()
+            batches = reopen_dataset(schema, X, y, read_options(read), *sides).batches()
         # The setting is entered for each batch, so that it does not leak to the caller between them.
         return iter(float64()(lambda: next(batches, None)), None)
 

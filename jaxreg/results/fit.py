@@ -148,7 +148,8 @@ class Fit(Estimate):
     ) -> Iterator[dict[str, Vector]]:
         """The columns of `diagnostics`, a batch at a time."""
         sandwich = self.sandwich or self._sandwich_for("diagnostics")
-        batches = self._batches(X, IF_PRESENT if y is None else y, read, self._weights(sample_weight))
+        y_or_column, weights = IF_PRESENT if y is None else y, self._weights(sample_weight)
+        batches = self._batches(X, y_or_column, read, weights, IF_PRESENT)
         return (by_row.diagnostics(self, sandwich, batch) for batch in batches)
 
     def save(self, path: str | os.PathLike[str], *, covariance: bool = True) -> None:

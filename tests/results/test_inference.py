@@ -433,6 +433,15 @@ def fits(share, files, **shared):
     return np.concatenate([[fit.clusters, *fit.stderr, fit.test("kind").p] for fit in results]).tolist()
 
 
+def test_a_row_with_no_cluster_has_no_residual_and_no_pull():
+    X, y = table()
+    frame = pd.DataFrame({"x": X[:, 0], "y": y, "firm": np.resize(["p", "q", "r", None], len(y))})
+    found = jaxreg.solve(frame, "y", cluster="firm").diagnostics(frame)
+    wanted = smf.ols("y ~ x", frame.dropna()).fit().get_influence().cooks_distance[0]
+    assert found.residual.isna().equals(frame.firm.isna())
+    assert_allclose(found.cooks_distance.dropna(), wanted)
+
+
 def test_clusters_span_two_processes(tmp_path, monkeypatch):
     for index in range(3):
         panel(60, 5 + 3 * index, index).to_csv(tmp_path / f"{index}.csv", index=False)
