@@ -98,7 +98,12 @@ def _left_in_the_folds(
     for trials in validation.first_fold:
         if len(rows := np.flatnonzero(is_left[trials.lanes])):
             left = trials.take(rows)
-            left = replace(left, solution=left.solution._replace(status=status[left.lanes]), optima=None)
+            solution = left.solution._replace(status=status[left.lanes])
+            if task.options.batch_size:  # The cost of one minibatch does not show how far the optimum is.
+                solution = solution._replace(
+                    iterate=solution.iterate._replace(gap=np.full(len(rows), np.nan))
+                )
+            left = replace(left, solution=solution, optima=None)
             yield Result(task, left, validation, is_fitted=False)
 
 

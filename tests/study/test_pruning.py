@@ -119,4 +119,5 @@ def test_a_minibatch_trial_that_has_exploded_by_its_pause_is_diverged_as_if_it_e
         jaxreg.sweep(X, Y, steps=30, **options),
     )
     assert sweep.table.status[[0, 3]].tolist() == ["pruned", "diverged"]
+    assert sweep.table.gap.isna().tolist() == [True, False, False, True]
     assert_allclose(sweep.cv_history[:, sweep.cv_steps == 30].ravel(), short.table.cv_mse, rtol=1e-10)
