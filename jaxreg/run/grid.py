@@ -19,7 +19,7 @@ from jaxreg.data.reading import READ_OPTIONS
 from jaxreg.errors import InputError, option, refuse_unknown
 from jaxreg.run.listed import UNUSED, as_axes, as_rows
 from jaxreg.run.optimizers import EMPTY, accepts, defaults_of, factory_of
-from jaxreg.run.options import INFERENCE_OPTIONS, OPTIONS, SIDES, Options, checked, is_list
+from jaxreg.run.options import INFERENCE_OPTIONS, NEVER_VARIED, OPTIONS, Options, checked, is_list
 
 if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices
@@ -30,7 +30,6 @@ MAX_TRIALS = 1_000_000
 LADDER_RUNGS = 8
 # The axis of a sweep that was given no rates.
 RUNG = "ladder rung"
-_NEVER_VARIED = (*SIDES, "features", "scale_target", "counts", "distributed", "progress", "record_every")
 # These choose the model, not the way to it: varying only them calls for the optimum of each.
 _MODEL_OPTIONS = {"l1", "l2", "degree", "intercept", "loss"}
 
@@ -178,7 +177,7 @@ def _refuse_unknown_keywords(given: list[str], factories: list[Factory]) -> None
 
 def _is_axis(name: str, value: Any, factories: list[Factory]) -> bool:
     """A list is several values, unless one value of this option is itself a sequence."""
-    if name in ("init", *_NEVER_VARIED, *READ_OPTIONS) or not is_list(value):
+    if name in ("init", *NEVER_VARIED, *READ_OPTIONS) or not is_list(value):
         return False
     if name in OPTIONS:
         return True
@@ -203,7 +202,7 @@ def _check_lists(lists: dict[str, Any], caller: str, listed: int) -> None:
 
 def _check_listed(listed: dict[str, Any], lists: dict[str, Any]) -> None:
     for name in listed:
-        if name in (*_NEVER_VARIED, *READ_OPTIONS):
+        if name in (*NEVER_VARIED, *READ_OPTIONS):
             raise InputError(f"{option(name)} is the same for all {option('trials')}. Give it to the sweep")
         if name in lists:
             raise InputError(

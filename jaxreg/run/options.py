@@ -88,6 +88,7 @@ OPTIONS = tuple(each.name for each in fields(Options))[:-2]
 SIDES = ("sample_weight", "cluster")  # They have a value for each row.
 INFERENCE_OPTIONS = ("cov_type", "cluster")
 DESCENT_OPTIONS = OPTIONS[OPTIONS.index("learning_rate") :]
+NEVER_VARIED = (*SIDES, "features", "scale_target", "counts", "distributed", "progress", "record_every")
 
 
 class Rule(NamedTuple):
@@ -195,7 +196,7 @@ def is_list(value: object) -> bool:
 
 def _mend(name: str, value: object) -> str:
     word = value if isinstance(value, str) else None
-    if (is_list(value) and name != "features") or (name, word) == ("l1", "path"):
+    if (is_list(value) and name not in NEVER_VARIED) or (name, word) == ("l1", "path"):
         return ". To try several values, use sweep, with the list as its own keyword"
     return f". For clusters, give {option('cluster')} alone" * ((name, word) == ("cov_type", "cluster"))
 
