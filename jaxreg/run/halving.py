@@ -11,17 +11,16 @@ if TYPE_CHECKING:
     from jaxreg.core.arrays import Indices, Mask, Vector
 
 _THIRD = 3
-# Any earlier, and the error says little but how large the rate is.
-_MOST_ROUNDS, _LEAST_STEPS = 3, 10
+# The first cut drops settings that are far off, which soon shows. The order of the rest settles late.
+SHARES_OF_THE_STEPS = (1 / 36, 2 / 9, 2 / 3)
+_LEAST_STEPS = 10  # Any earlier, and the error says little but how large the rate is.
 
 
 def pauses_for(settings: int, steps: int) -> list[int]:
-    """At 1/18, 1/6 and 1/2 of the steps; or at the last of these, so that two settings reach the end.
-
-    The last cut is among the best few, whose order settles late.
-    """
-    rounds = [at for at in reversed(range(_MOST_ROUNDS)) if settings > _THIRD ** (at + 1)]
-    return [pause for at in rounds if (pause := steps // 2 // _THIRD**at) >= _LEAST_STEPS]
+    """A small sweep has only the later ones, so that two settings reach the end."""
+    shares = [share for cuts, share in enumerate(SHARES_OF_THE_STEPS[::-1], 1) if settings > _THIRD**cuts]
+    pauses = {max(round(share * steps), _LEAST_STEPS) for share in shares}
+    return sorted(pause for pause in pauses if pause < steps)
 
 
 def best_third(errors: Vector, settings: Indices, is_alive: Mask) -> Mask:

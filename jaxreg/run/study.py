@@ -21,7 +21,7 @@ from jaxreg.errors import InputError, option
 from jaxreg.run.curves import marks_for
 from jaxreg.run.digests import digest_of_data, digests_of_options
 from jaxreg.run.grid import make_grid
-from jaxreg.run.halving import pauses_for
+from jaxreg.run.halving import SHARES_OF_THE_STEPS, pauses_for
 from jaxreg.run.leave_one_out import require_leave_one_out
 from jaxreg.run.ledger import Ledger, Page
 from jaxreg.run.models import start_of
@@ -150,7 +150,7 @@ class Study:
         cv = self.search.cv
         return digests_of_options(self.grid) | {
             "cv": "splits" if is_splitter(cv) else str(cv),
-            "prune": str(self.search.prune and self.pauses),
+            "prune": str(self.search.prune and SHARES_OF_THE_STEPS),
         }
 
     def _check_search(self) -> None:

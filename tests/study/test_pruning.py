@@ -26,14 +26,14 @@ def halved(sweep, pauses):
 @pytest.mark.parametrize(
     ("data", "options", "pauses"),
     [
-        ((X, Y), {"learning_rate": np.geomspace(1e-4, 0.01, 15), "l2": [0, 90], "cv": 3}, [75, 225, 675]),
-        ((X, Y), {"optimizer": ["sgd", "adam"], "learning_rate": [1e-4, 1e-3, 3e-3], "seed": [0, 1]}, [675]),
+        ((X, Y), {"learning_rate": np.geomspace(1e-4, 0.01, 15), "l2": [0, 90], "cv": 3}, [38, 300, 900]),
+        ((X, Y), {"optimizer": ["sgd", "adam"], "learning_rate": [1e-4, 1e-3, 3e-3], "seed": [0, 1]}, [900]),
         (
             (X, Y),
             {"loss": "huber", "batch_size": 30, "learning_rate": np.geomspace(1e-4, 0.01, 10)},
-            [225, 675],
+            [300, 900],
         ),
-        (waves(), NETWORK | {"learning_rate": np.geomspace(1e-5, 0.01, 10)}, [225, 675]),
+        (waves(), NETWORK | {"learning_rate": np.geomspace(1e-5, 0.01, 10)}, [300, 900]),
     ],
 )
 def test_pruning_is_successive_halving_and_changes_no_trial_that_it_keeps(data, options, pauses):
@@ -65,11 +65,16 @@ def test_pruned_trials_take_no_more_steps_and_have_no_model(monkeypatch):
     monkeypatch.setattr(programs, "advance", counted)
     rates = np.geomspace(1e-5, 0.01, 81)
     sweep = jaxreg.sweep(*waves(), **NETWORK, learning_rate=rates, steps=540, cv=0.2, prune=True)
-    assert sum(taken) == 81 * 30 + 27 * 60 + 9 * 180 + 3 * 270 + 3 * 540
-    assert sweep.table.steps.value_counts().to_dict() == {30: 54, 90: 18, 270: 6, 540: 3}
+    assert sum(taken) == 81 * 15 + 27 * 105 + 9 * 240 + 3 * 180 + 3 * 540
+    assert sweep.table.steps.value_counts().to_dict() == {15: 54, 120: 18, 360: 6, 540: 3}
     assert sweep[0].status == "pruned"
     with pytest.raises(jaxreg.InputError, match="pruned"):
         sweep[0].predict(waves()[0])
+
+
+def test_a_short_study_makes_every_cut_but_none_before_step_10():
+    sweep = jaxreg.sweep(X, Y, learning_rate=np.geomspace(1e-5, 0.01, 81), steps=90, cv=0.2, prune=True)
+    assert sweep.table.steps.value_counts().to_dict() == {10: 54, 20: 18, 60: 6, 90: 3}
 
 
 def test_a_ladder_and_rates_that_jaxreg_chooses_can_be_pruned():
@@ -88,7 +93,7 @@ def test_a_pruned_trial_keeps_the_steps_that_name_it():
 
 def test_ctrl_c_leaves_the_curves_so_far(monkeypatch):
     def interrupt(runtime, label, fraction):
-        if label == "Descending" and fraction > 0.6:
+        if label == "Descending" and fraction > 0.7:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(Runtime, "show", interrupt)
@@ -96,7 +101,7 @@ def test_ctrl_c_leaves_the_curves_so_far(monkeypatch):
         jaxreg.sweep(X, Y, learning_rate=np.geomspace(1e-4, 0.01, 6), steps=90, cv=0.2, prune=True)
     sweep = caught.value.sweep
     assert sweep.table.status.tolist() == ["pruned"] * 4 + ["interrupted"] * 2
-    assert np.isfinite(sweep.cv_history[:, sweep.cv_steps <= 45]).all()
+    assert np.isfinite(sweep.cv_history[:, sweep.cv_steps <= 60]).all()
 
 
 @pytest.mark.parametrize(
@@ -115,7 +120,7 @@ def test_pruning_that_cannot_work_is_refused(options, message):
 def test_a_minibatch_trial_that_has_exploded_by_its_pause_is_diverged_as_if_it_ended_there():
     options = {"learning_rate": [0.001, 0.01, 0.1, 3], "batch_size": 32, "cv": 0.2}
     sweep, short = (
-        jaxreg.sweep(X, Y, steps=60, prune=True, **options),
+        jaxreg.sweep(X, Y, steps=45, prune=True, **options),
         jaxreg.sweep(X, Y, steps=30, **options),
     )
     assert sweep.table.status[[0, 3]].tolist() == ["pruned", "diverged"]
