@@ -170,8 +170,10 @@ def _sums_and_jacobian(
     """A gradient for each row: one reverse pass in all, which a model with a `custom_vjp` allows too."""
     loss, _, model = objective
     assert model is not None
-    of_row = jax.value_and_grad(lambda at, x: row_prediction(model, unflattened(model, at), x))
-    prediction, jacobian = over_rows(partial(of_row, params), block.X)
+    # By the pytree. By the flat vector, XLA would pad each leaf's part to the size of the whole.
+    of_row = jax.value_and_grad(partial(row_prediction, model))
+    prediction, by_leaf = over_rows(partial(of_row, unflattened(model, params)), block.X)
+    jacobian = jnp.concatenate([jax.lax.collapse(leaf[None], 0, -1) for leaf in jax.tree.leaves(by_leaf)])
     roots = jnp.sqrt(block.weighted(row_bend(loss, prediction, block.y, damping, unit)))
     return _totals(loss, prediction, block, lambda slopes: dot(jacobian, slopes)), jacobian * roots[None]
 
