@@ -96,7 +96,8 @@ def _most_rows(features: int, load: Load) -> int:
     room = WORKING_CELLS // (features + load.cells_per_row)
     if jax.default_backend() != "cpu":
         return max(room, 1)
-    cached = max(_CACHE_CELLS // (features + _CELLS_BESIDE_A_ROW + load.width), 256)
+    stored = load.width // 4  # XLA fuses most of a model's arrays away.
+    cached = max(_CACHE_CELLS // (features + _CELLS_BESIDE_A_ROW + stored), 256)
     if load != Load(trials=1):
         return max(min(cached, room), 1)
     return 16 * cached if features < 16 else room
