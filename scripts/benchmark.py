@@ -14,7 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import jax
-from benchmarks import features, headline, inference, optima, penalties, processes, studies
+from benchmarks import features, headline, inference, optima, penalties, processes
 from benchmarks.timing import HEADING, measure
 
 GROUPS = {
@@ -22,7 +22,6 @@ GROUPS = {
     "optima": optima.cases,
     "penalties": penalties.cases,
     "inference": inference.cases,
-    "studies": studies.cases,
     "features": features.cases,
     "processes": processes.cases,
 }
