@@ -41,7 +41,7 @@ def _as_parameters(tree: PyTree) -> PyTree:
         return np.array(array, float)
 
     params = jax.tree.map_with_path(sorted_out, tree)
-    if not jax.tree.leaves(params):
+    if not any(leaf.size for leaf in jax.tree.leaves(params)):
         raise InputError(f"init must be a pytree of finite real numbers, not {tree!r}")
     return params
 

@@ -128,3 +128,9 @@ def test_a_small_network_with_kinks_fits_down_to_about_the_noise_from_most_start
 
     fits = [jaxreg.fit(X, y, model=network, init=start(np.random.default_rng(seed))) for seed in (1, 2, 3)]
     assert np.median([fit.r2 for fit in fits]) > 0.95  # The noise allows 0.98, and there are local optima.
+
+
+@pytest.mark.parametrize("init", [{}, np.zeros(0), {"unused": np.zeros((0, 3))}])
+def test_a_model_with_no_parameters_is_refused(init):
+    with pytest.raises(jaxreg.InputError, match="init must be"):
+        jaxreg.solve(np.arange(5.0), np.arange(5.0), model=lambda _, X: X[:, 0], init=init)
