@@ -28,9 +28,9 @@ def digests_of_options(grid: Grid) -> dict[str, str]:
     }
     described |= {name: "given" for name in SIDES if grid.fixed.get(name) is not None}
     for name, values in grid.axes.items():
-        described["learning_rate" if name == RUNG else name] = str(
-            (name, _described(values), fingerprint(grid.indices[name]))
-        )
+        listed = ["None" if value is None else value for value in values]  # To JAX, None is no leaf.
+        axis = name, _described(listed), fingerprint(grid.indices[name])
+        described["learning_rate" if name == RUNG else name] = str(axis)
     return {name: _digest(text) for name, text in described.items() if name not in ("progress", "init")}
 
 

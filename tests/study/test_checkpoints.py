@@ -172,6 +172,14 @@ def test_the_keywords_of_a_partial_count(tmp_path):
         jaxreg.sweep(X, Y, optimizer=partial(optax.sgd, momentum=0.9), **options)
 
 
+@pytest.mark.parametrize(("name", "value"), [("batch_size", 16), ("learning_rate", 0.02), ("epsilon", 0.1)])
+def test_a_list_in_which_none_has_moved_is_refused(name, value, tmp_path):
+    options = {"learning_rate": 0.01, "steps": 9, "checkpoint": tmp_path / "a"}
+    jaxreg.sweep(X, Y, **options | {name: [value, None]})
+    with pytest.raises(InputError, match=f"differs in {name}"):
+        jaxreg.sweep(X, Y, **options | {name: [None, value]})
+
+
 def test_a_schedule_that_has_changed_is_refused(tmp_path):
     jaxreg.sweep(X, Y, learning_rate=optax.linear_schedule(0.1, 0, 9), steps=9, checkpoint=tmp_path / "a")
     with pytest.raises(InputError, match="optimizer"):
