@@ -5,6 +5,7 @@ from dataclasses import replace
 from jaxreg.data.arrays import ArrayTable
 from jaxreg.data.schema import Schema
 from jaxreg.data.tables import Column, Table
+from jaxreg.data.tables.kinds import ROW_INDEX
 from jaxreg.errors import InputError, listing, option
 
 
@@ -18,10 +19,17 @@ def match_columns(
     found = {name: match for name in (*used, *sides) if (match := table.find(name))}
     has_all = all(name in found for name in used)
     if not ((schema.named or has_all) if table.named else schema.named and has_all and is_frame):
+        _refuse_row_index(table)
         found = _by_position(schema, used, sides, table.names)
     if missing := [name for name in used if name not in found]:
         raise InputError(f"X has no column {listing(missing)}. Its columns are {listing(table.names)}")
     return found
+
+
+def _refuse_row_index(table: Table | ArrayTable) -> None:
+    """It would take the place of a feature."""
+    if table.named and ROW_INDEX in table.choose(table.names[:1], asked=False)[1].values():
+        raise InputError(f"the model finds its columns by position, and X begins with {ROW_INDEX}; remove it")
 
 
 def _by_position(schema: Schema, used: list[str], sides: list[str], names: tuple[str, ...]) -> dict[str, str]:
@@ -57,5 +65,10 @@ def renamed(schema: Schema, table: Table | ArrayTable, found: dict[str, str]) ->
 def _as_in(table: Table | ArrayTable, column: Column, name: str, source: str) -> Column:
     """New data may leave off a column's unit, but may not change it."""
     if column.unit and table.choose([source], asked=False)[0] == (Column(source),):
+        if column.unit == "%" and table.paths:  # A sheet that shows 58.1% holds 0.581.
+            raise InputError(
+                f"column {source!r} was fitted in %, as written. In this file it has no %, so 58.1% could be "
+                "58.1 or 0.581. Give a text file with the signs, or a DataFrame with numbers such as 58.1"
+            )
         column = replace(column, unit="")
     return column if name == column.name else replace(column, name=name)

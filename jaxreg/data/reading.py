@@ -53,7 +53,8 @@ class ReadOptions:
     def how_to_skip(self, line: int) -> str:
         """For a message. The option that it spells keeps the lines that are skipped already."""
         spans = ",".join([*self.skip_lines, str(line)])
-        return f"pass over the line with {option('skip_lines', spans)} (or a range: 1-{line}, {line}-)"
+        ranges = f"or a range: 1-{line}, {line}-; a glob loses those lines in every file"
+        return f"pass over the line with {option('skip_lines', spans)} ({ranges})"
 
 
 READ_OPTIONS = tuple(field.name for field in fields(ReadOptions))

@@ -232,6 +232,23 @@ def test_a_unit_is_told_of_and_stays_with_the_model(tmp_path):
         fit.predict(pd.DataFrame({"size": ["5 lb"]}))
 
 
+@allow_warnings
+def test_a_sheet_that_holds_shares_is_not_taken_for_percentages(tmp_path):
+    fit = jaxreg.solve(pd.DataFrame({"rate": ["10%", "20%", "40%"], "y": [1, 2, 4]}))
+    pd.DataFrame({"rate": [0.1, 0.2]}).to_excel(tmp_path / "new.xlsx", index=False)
+    with pytest.raises(jaxreg.InputError, match="fitted in %"):
+        fit.predict(tmp_path / "new.xlsx")
+    assert_allclose(fit.predict(pd.DataFrame({"rate": [30]})), [3])
+
+
+def test_a_row_index_does_not_take_the_place_of_a_feature(tmp_path):
+    rows = np.random.default_rng(1).normal(size=(20, 3))
+    np.savetxt(tmp_path / "train.csv", rows, delimiter=",")
+    pd.DataFrame(rows[:, :2], columns=["a", "b"]).to_csv(tmp_path / "new.csv")
+    with pytest.raises(jaxreg.InputError, match="row index"):
+        jaxreg.solve(tmp_path / "train.csv").predict(tmp_path / "new.csv")
+
+
 def test_python_users_are_shown_keywords(tmp_path):
     (tmp_path / "t.csv").write_text("400,500\n1,2\n2,3\n3,5\n")
     with pytest.raises(jaxreg.InputError, match="header=True or header=False"):

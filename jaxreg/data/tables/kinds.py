@@ -17,6 +17,7 @@ from jaxreg.data.tables.source import Excerpt, Source, rows_per_block
 from jaxreg.errors import InputError, listing, option
 
 MAX_LEVELS = 1000
+ROW_INDEX = "an unnamed row index"
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def _evident(head: Cells, source: Source, place: int, asked: bool) -> Column | s
     name = source.names[place]
     found = tally(head, source, place) if place in source.nameless and not asked else Counter()
     if found and all(map(str.isdigit, found)) and (not place or len(found) == found.total()):
-        return "an unnamed row index"  # Joined tables repeat its numbers.
+        return ROW_INDEX  # Joined tables repeat its numbers.
     if not isinstance(head, Text) and head.dtype.kind == "f":
         return None if np.isnan(source.spelling.masked(head)).all() else Column(name)
     return None if place in source.categorical else _measured(name, tally(head, source, place), asked)
