@@ -26,6 +26,8 @@ def of_fit(fit: Fit) -> Trace:
 
 def training(sweep: Sweep, trial: int) -> Trace:
     steps, cost = sweep.columns["steps"][trial], sweep.columns["cost"][trial]
+    if sweep.columns["status"][trial] == "pruned":  # The column may hold the steps that it was to take.
+        steps = min(steps, held_out(sweep, trial).steps[-1])
     return _of_history(sweep.history[trial], sweep.record_every, steps, cost)
 
 

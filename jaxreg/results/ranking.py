@@ -73,7 +73,9 @@ def _why_none_is_sound(statuses: np.ndarray, outcomes: list[Outcome]) -> str:
         causes = [cause for outcome in outcomes for cause in outcome.trials.causes.values()]
         return f"No trial has an optimum, so none is best. {causes[0]}"
     if (statuses != "diverged").any():
-        return f"Each setting diverged with some seed, or was pruned. Try a smaller {option('learning_rate')}"
+        return (
+            f"Each setting was pruned, or has a trial that diverged. Try a smaller {option('learning_rate')}"
+        )
     limit = min(np.fmin(each.trials.stable_rate, each.trials.max_learning_rate).min() for each in outcomes)
     return (
         f"Every trial diverged, so none is best. The largest stable rate is {limit:.4g}: "

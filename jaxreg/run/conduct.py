@@ -78,7 +78,7 @@ def _halve(study: Study, tasks: list[Task], is_alive: Mask, validations: dict[in
                 continue
             if (found := validate(task, study.marks, legs_of(legs, positions))) is None:
                 return
-            validations[at], errors[positions] = found, found.errors.of(study.grid.measure)
+            validations[at], errors[positions] = found, found.merits.of(study.grid.measure)
         if until in study.pauses:
             is_alive[:] = best_third(errors, study.grid.settings, is_alive)
 

@@ -1,8 +1,10 @@
 import numpy as np
+import optax
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxreg
+from jaxreg.plots import traces
 from jaxreg.run import programs
 from jaxreg.runtime import Runtime
 from tests.oracles import allow_warnings, table
@@ -77,6 +79,22 @@ def test_a_short_study_makes_every_cut_but_none_before_step_10():
     assert sweep.table.steps.value_counts().to_dict() == {10: 54, 20: 18, 60: 6, 90: 3}
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"learning_rate": 0.002, "steps": range(100, 1001, 100)},
+        {
+            "learning_rate": [optax.piecewise_constant_schedule(0.002, {250: k}) for k in (0.1, 1, 3, 9)],
+            "steps": 300,
+        },
+        {"learning_rate": [0.03, 0.1, 0.2, 0.3, 0.5]},
+    ],
+)
+def test_settings_that_tie_at_a_pause_go_on_together(options):
+    pruned, whole = jaxreg.sweep(X, Y, cv=3, prune=True, **options), jaxreg.sweep(X, Y, cv=3, **options)
+    assert pruned.best_index == whole.best_index == len(whole) - 1
+
+
 def test_a_ladder_and_rates_that_jaxreg_chooses_can_be_pruned():
     ladder = jaxreg.sweep(X, Y, cv=3, steps=90, prune=True)
     assert_array_equal(ladder.table.learning_rate, jaxreg.sweep(X, Y, steps=90).table.learning_rate)
@@ -89,6 +107,11 @@ def test_a_ladder_and_rates_that_jaxreg_chooses_can_be_pruned():
 def test_a_pruned_trial_keeps_the_steps_that_name_it():
     sweep = jaxreg.sweep(X, Y, learning_rate=[0.001, 0.01], steps=[5, 90], cv=0.2, prune=True)
     assert sweep.table.steps.tolist() == [5, 90, 5, 90] and "pruned" in sweep.table.status.tolist()
+
+
+def test_a_pruned_trials_curve_ends_at_its_pause_whatever_steps_name_it():
+    sweep = jaxreg.sweep(X, Y, learning_rate=[0.001, 0.01, 0.02], steps=[80, 90], cv=0.2, prune=True)
+    assert sweep.table.status[1] == "pruned" and traces.training(sweep, 1).steps[-1] == 60
 
 
 def test_ctrl_c_leaves_the_curves_so_far(monkeypatch):
