@@ -101,7 +101,7 @@ class Parquet(Columnar):
     def batches(self, names: list[str], rows: int, *, ending: bool = False) -> Iterator[pa.RecordBatch]:
         with self.file.open() as raw:
             file = self._parse(raw, buffer_size=1 << 16)  # A small buffer, so as to hold no whole row group.
-            groups = range(file.num_row_groups)
+            groups = [at for at in range(file.num_row_groups) if file.metadata.row_group(at).num_rows]
             yield from file.iter_batches(rows, groups[-1:] if ending else groups, names)
 
 

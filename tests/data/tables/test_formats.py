@@ -90,6 +90,16 @@ def test_parquet_index_and_damage(tmp_path, write, load, refusal):
     assert "cannot be read" in refusal(write((tmp_path / "t.parquet").read_bytes()[:-20]))
 
 
+def test_parquet_with_an_empty_row_group(tmp_path, refusal):
+    table = pa.table({"k": ["a", "b", "Total"], "x": [1, 2, 3]})
+    with pq.ParquetWriter(tmp_path / "t", table.schema) as writer:
+        writer.write_table(table)
+        writer.write_table(table[:0])
+    assert "total" in refusal(tmp_path / "t", ["x"])
+    pq.write_table(table[:0], tmp_path / "t")
+    assert "no rows" in refusal(tmp_path / "t", ["x"])
+
+
 def test_sheets(tmp_path, write, load, refusal):
     book, path = openpyxl.Workbook(), tmp_path / "t.xlsx"
     sheet = book.create_sheet("Sales")
