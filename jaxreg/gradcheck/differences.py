@@ -168,7 +168,27 @@ class Line:
             return Side(jumps=True)
         while first == 0 and step < _LARGEST and self.change(step * _SPAN**4) == 0:
             step *= _SPAN**2
-        return self._walk(step, claim, thorough=True)
+        fine = self._walk(step, claim, thorough=True)
+        return quick if self._is_one_tread(fine, quick) else fine
+
+    def _is_one_tread(self, fine: Side, coarse: Side) -> bool:
+        """Whether the fine slope is that of one tread of a staircase, and the coarse one that of the whole.
+
+        A grain, a tolerance or a guard round 0 makes a jump between the two. A kink or a bend makes none.
+        """
+        gap = coarse.slope - fine.slope
+        differ = abs(gap) > 10 * (coarse.error + fine.error)
+        if not (differ and coarse.within(_USELESS) and fine.step < coarse.step):
+            return False
+
+        def share_of_gap(step: float) -> float:
+            return (self.change(step) / step - fine.slope) / gap
+
+        low, high = fine.step, coarse.step
+        while high > 1.001 * low:
+            middle = math.sqrt(low * high)
+            low, high = (middle, high) if share_of_gap(middle) < 0.25 else (low, middle)
+        return share_of_gap(high) - share_of_gap(low) > 0.1
 
     def _walk(self, step: float, claim: float, *, thorough: bool) -> Side:
         fits, bend = _Fits(), 0.0
