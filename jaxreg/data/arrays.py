@@ -113,7 +113,7 @@ class ArrayTable:
     ) -> Iterator[tuple[Array, ...]]:
         yield tuple(self._select(group) for group in groups)
 
-    def refuse_footers(self) -> None:
+    def refuse_margins(self) -> None:
         """An array has no labels."""
 
     def _select(self, columns: Sequence[Column]) -> Float[Array, "rows columns"]:

@@ -78,7 +78,7 @@ class Dataset:
             if length != start:
                 raise InputError(f"X has {start:,} rows but {name} has {length:,}; they must be equal")
         if start and (is_fitted_to or self.y is not None):
-            self.table.refuse_footers()
+            self.table.refuse_margins()
 
     def _batch(self, X: Array, cells: Sequence[Array], rows: slice) -> Batch:
         sides = zip((self.y, self.weight, self.cluster), cells, strict=True)

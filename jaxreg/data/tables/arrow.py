@@ -1,7 +1,7 @@
 """Arrow batches as cells: Parquet files, and whatever speaks the Arrow stream protocol."""
 
 from collections import deque
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import IO
@@ -13,7 +13,7 @@ import pyarrow as pa
 from jaxreg.data.reading import ReadOptions
 from jaxreg.data.tables.cells import Cells, Spelling
 from jaxreg.data.tables.files import File, readable
-from jaxreg.data.tables.source import Excerpt, Source
+from jaxreg.data.tables.source import EndRow, Excerpt, Source
 from jaxreg.errors import InputError
 
 NUMERIC = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_null)
@@ -63,7 +63,11 @@ class Columnar(Source):
         partition = {name: value for name, value in named.items() if name not in schema.names}
         super().__init__(label, [*schema.names, *partition], options, named=True)
         self.schema, pandas = schema, schema.pandas_metadata or {}
-        self.index = {j for j, name in enumerate(schema.names) if name in pandas.get("index_columns", ())}
+        # Other libraries keep pandas' index as a column, and drop the metadata that say so.
+        index = pandas.get("index_columns") or [
+            name for name in schema.names if name.startswith("__index_level_")
+        ]
+        self.index = {j for j, name in enumerate(schema.names) if name in index}
         self.appended = dict(enumerate(partition.values(), len(schema)))
         encoded = {j: kind for j, kind in enumerate(schema.types) if pa.types.is_dictionary(kind)}
         self.categorical = {j: bool(kind.ordered or pandas) for j, kind in encoded.items()}
@@ -82,11 +86,16 @@ class Columnar(Source):
                 done += len(batch)
                 yield Excerpt(cells, len(batch), done / max(self.rows, 1))
 
-    def last_row(self) -> tuple[int, Mapping[int, object]]:
+    def end_rows(self) -> dict[str, EndRow]:
         names = {j: f.name for j, f in enumerate(self.schema) if j in self.categorical or f.type in STRINGS}
-        batches = self.batches(list(names.values()), 1 << 16, ending=True) if names else ()
-        last = deque(filter(len, batches), 1)
-        return 0, {j: batch[name][-1].as_py() for batch in last for j, name in names.items()}
+        if not (names and self.rows):
+            return {}
+        first = next(filter(len, self.batches(list(names.values()), 1)))
+        (last,) = deque(filter(len, self.batches(list(names.values()), 1 << 16, ending=True)), 1)
+        ends = {"last": last, "first": first}
+        return {
+            end: EndRow(0, {j: rows[n][-1].as_py() for j, n in names.items()}) for end, rows in ends.items()
+        }
 
 
 class Parquet(Columnar):

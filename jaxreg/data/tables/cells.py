@@ -20,7 +20,7 @@ _BREAK = re.compile(f"\r\n?|{SOFT_BREAK}")
 
 _DIGITS = r"[-+−]?(\d{1,3}([\s,.'’]\d{2,3})*[\s,.'’]\d{3}([.,]\d+)?|\d++[.,]?\d*+|[.,]\d+)([eE][-+]?\d+)?"
 CURRENCY = re.compile(r"[A-Z]{0,2}[$€£¥￥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?|kr\.?")
-_UNIT = r"(?!st$|nd$|rd$|th$|[-+.:/_])((sq\.?|square|cubic) )?[^\d\s(),;|]{1,12}[23]?"
+_UNIT = r"(?!st$|nd$|rd$|th$|[QH]\d$|[-+.:/_])((sq\.?|square|cubic) )?[^\d\s(),;|]{1,12}[23]?"
 _DURATION = re.compile(r"(-?\d+) days?,? \+?(\d\d?):(\d\d):(\d\d\.?\d*)")  # as pandas writes one
 # A number as people decorate it: a bound, a currency, thousands marks, a unit.
 QUANTITY = re.compile(
@@ -67,7 +67,8 @@ class Spelling:
         self.missing_numbers: list[float] = []
         for word in options.na_values:
             with suppress(ValueError):
-                number = float(word.replace(self.decimal, "."))
+                # A saved model meets its marks in other formats. Only 1,000 depends on this one's.
+                number = float(word.replace(self.decimal if AMBIGUOUS.fullmatch(word) else ",", "."))
                 single = number if number.is_integer() else float(np.float32(number))  # as float32 holds it
                 self.missing_numbers += [number, single]
 

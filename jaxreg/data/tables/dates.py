@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime
 from functools import lru_cache
 
+from jaxreg.data.reading import ReadOptions
 from jaxreg.errors import option
 
 _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s?([AP]M|Z|UTC|[A-Z]{2,3}T|[-+]\d\d(:?\d\d)?)?"
@@ -54,6 +55,21 @@ def days(cell: str, orders: Callable[[], set[str]], date_format: str | None) -> 
             with suppress(ValueError):
                 return _since_epoch(datetime.fromisoformat(f"{day}T{_iso_time(match['time'] or '00:00')}"))
     raise ValueError(f"{fault}: give its form, as in {option('date_format', '%d/%m/%y')}")
+
+
+def has_form(cell: str, date_format: str) -> bool:
+    with suppress(ValueError, re.error):
+        return bool(datetime.strptime(cell, date_format))
+    return False
+
+
+def missing_days(options: ReadOptions) -> list[float]:
+    """The marks of missing values that are dates, such as 9999-12-31."""
+    found = []
+    for word in options.na_values:
+        with suppress(ValueError):
+            found.append(days(word, lambda: set(_ORDERS.values()), options.date_format))
+    return found
 
 
 @lru_cache(maxsize=4096)

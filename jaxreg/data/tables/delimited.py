@@ -18,7 +18,7 @@ from jaxreg.data.tables.arrow import from_arrow
 from jaxreg.data.tables.cells import Spelling
 from jaxreg.data.tables.files import File
 from jaxreg.data.tables.records import Chunk, Dialect, Row, decoded
-from jaxreg.data.tables.source import Excerpt, Source
+from jaxreg.data.tables.source import EndRow, Excerpt, Source
 from jaxreg.errors import InputError, option
 
 TOP_CHARS, CHUNK_CHARS, LONGEST_CELL = 1 << 14, 1 << 21, 1 << 24
@@ -39,12 +39,15 @@ class Delimited(Source):
         if not (top := self.dialect.rows(lines)):
             raise self._stray(lines.lines[0]) if '"' in lines.text else InputError(f"{self.label} is empty")
         header, start = layout.find_header(self.label, top, options)
+        first = start - any(header)
+        layout.refuse_table_above(self.label, top[:first], top[first].line, options)
         data = [row.cells for row in top[start:]] or [header]
         super().__init__(self.label, self._names(header, data), options, named=any([*header, *options.names]))
         if start:
             below_header = top[start - 1].line + 1 + top[start - 1].text.count("\n")
             self.skipped.append(range(1, below_header if any(header) else top[start].line))
         self.spelling = Spelling(options, options.decimal or self._decimal(top[start:]))
+        self._first = top[start : start + 1]
         self._row_chars = len(top[-1].text) + 1
         self._row_end = self.dialect.sep * (len(data[0]) - len(self.names)) + "\n"  # with trailing separators
         # In a single column an empty line is a missing value, unless one follows each line as a rule.
@@ -70,8 +73,11 @@ class Delimited(Source):
             yield from chain.from_iterable(parsed() for parsed in parsing)
         self._last = self.dialect.rows(last, slice(-1, None))
 
-    def last_row(self) -> tuple[int, Mapping[int, object]]:
-        return next(((row.line, dict(enumerate(row.cells))) for row in self._last), (0, {}))
+    def end_rows(self) -> dict[str, EndRow]:
+        ends = {"last": self._last, "first": self._first}
+        return {
+            end: EndRow(row.line, dict(enumerate(row.cells))) for end, rows in ends.items() for row in rows
+        }
 
     def _first_lines(self) -> Chunk:
         """Twenty or more from below the comments."""

@@ -22,6 +22,10 @@ PASSED_OVER = re.compile(r"(^|[/\\])_[^=]*($|[/\\])")  # _SUCCESS, but not a par
 def find_files(pattern: str) -> tuple[Path, ...]:
     """A file, `-`, a glob, or a folder without its hidden files."""
     name = os.path.expanduser(pattern)
+    if os.path.isdir(os.path.join(name, "_delta_log")):
+        raise InputError(
+            f"{pattern!r} is a Delta table, whose files hold old rows too; pass it as an Arrow table"
+        )
     if os.path.isdir(name):
         below = glob.glob("**", root_dir=name, recursive=True)
         found = [os.path.join(name, each) for each in below if not PASSED_OVER.search(each)]

@@ -1,6 +1,6 @@
 """A pandas DataFrame."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ import pyarrow as pa
 from jaxreg.data.reading import ReadOptions
 from jaxreg.data.tables.arrow import from_arrow
 from jaxreg.data.tables.cells import Cells
-from jaxreg.data.tables.source import Excerpt, Source
+from jaxreg.data.tables.source import EndRow, Excerpt, Source
 from jaxreg.errors import InputError, option
 
 
@@ -34,9 +34,8 @@ class Frame(Source):
             cells |= {j: self._other(part.iloc[:, j]) for j in places if j not in cells}
             yield Excerpt(cells, len(part), (start + len(part)) / len(self.frame))
 
-    def last_row(self) -> tuple[int, Mapping[int, object]]:
-        cells = {j: self.frame.iat[-1, j] for j, kind in enumerate(self.dtypes) if kind.kind in "OU"}
-        return 0, cells | {-1: self.frame.index[-1]}
+    def end_rows(self) -> dict[str, EndRow]:
+        return {"last": self._row(-1), "first": self._row(0)}
 
     def views(self, groups: Sequence[Sequence[int]]) -> tuple[np.ndarray, ...] | None:
         if self.spelling.missing_numbers or any(self.dtypes[j] != np.float64 for g in groups for j in g):
@@ -46,6 +45,11 @@ class Frame(Source):
             if not np.may_share_memory(top.iloc[:, _as_slice(group)].to_numpy(), top.iloc[:, group[0]]):
                 return None
         return tuple(self.frame.iloc[:, _as_slice(group)].to_numpy(np.float64) for group in groups)
+
+    def _row(self, at: int) -> EndRow:
+        cells = {j: self.frame.iat[at, j] for j, kind in enumerate(self.dtypes) if kind.kind in "OU"}
+        labels = label if isinstance(label := self.frame.index[at], tuple) else (label,)
+        return EndRow(0, cells | dict(enumerate(labels, -len(labels))))
 
     def _other(self, series: pd.Series) -> Cells:
         if series.dtype.kind == "c":

@@ -83,6 +83,9 @@ def _evident(head: Cells, source: Source, place: int, asked: bool) -> Column | s
     found = tally(head, source, place) if place in source.nameless and not asked else Counter()
     if found and all(map(str.isdigit, found)) and (not place or len(found) == found.total()):
         return ROW_INDEX  # Joined tables repeat its numbers.
+    form = source.options.date_format
+    if form and (found := tally(head, source, place)) and all(dates.has_form(cell, form) for cell in found):
+        return Column(name, "date") if asked else "dates"
     if not isinstance(head, Text) and head.dtype.kind == "f":
         return None if np.isnan(source.spelling.masked(head)).all() else Column(name)
     return None if place in source.categorical else _measured(name, tally(head, source, place), asked)
@@ -147,7 +150,8 @@ class Converter:
             if cells.dtype.kind == "f" and (self.column.is_plain or self.column.kind == "label"):
                 return self.spelling.masked(cells)
             if cells.dtype.kind == "M" and self.column.kind == "date":
-                return (cells - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
+                days = (cells - np.datetime64("1970-01-01")) / np.timedelta64(1, "D")
+                return np.where(np.isin(days, dates.missing_days(self.source.options)), np.nan, days)
         values, codes = self.spelling.text(cells)
         floats = np.full(len(values), math.nan)
         for code in np.flatnonzero(np.bincount(codes)).tolist():

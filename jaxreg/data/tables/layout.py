@@ -1,6 +1,7 @@
 """What the first rows of a text file show: its separator, its header and its decimal mark."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import dropwhile, takewhile
 
@@ -87,6 +88,15 @@ def find_header(label: str, top: list[Row], options: ReadOptions) -> tuple[list[
         doubt = f"line {top[start].line}: {listing(top[start].cells, 6)} could be names or data"
         raise InputError(f"{label}, {doubt}; pass {option('header', True)} or {option('header', False)}")
     return blank, start
+
+
+def refuse_table_above(label: str, above: list[Row], first_line: int, options: ReadOptions) -> None:
+    """Titles and details of an export are passed over. Rows of several numbers may be the data."""
+    rows = [row for row in above if not row.text.startswith("#") and sum(map(is_value, row.cells)) > 1]
+    if max(Counter(len(row.cells) for row in rows).values(), default=0) > 2:
+        spans = (",".join([*options.skip_lines, span]) for span in (f"1-{first_line - 1}", f"{first_line}-"))
+        advice = f"pass over one with {' or '.join(option('skip_lines', each) for each in spans)}"
+        raise InputError(f"{label}, line {first_line}: a second table begins; {advice}")
 
 
 def _names_above(label: str, rows: list[Row], options: ReadOptions) -> list[str]:

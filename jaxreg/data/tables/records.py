@@ -50,6 +50,7 @@ def decoded(file: File, encoding: str, skipped: Sequence[range], size: int) -> I
                     yield Chunk(text, lines, raw.tell() / total)
         except (UnicodeError, LookupError):
             advice = f"name its encoding with {option('encoding')} (such as cp1252, gbk or utf-16)"
+            advice += ", or if it is of another format, save it as CSV or Parquet"
             raise InputError(f"{file.label} is not {encoding!r} text; {advice}") from None
 
 

@@ -24,6 +24,11 @@ class Excerpt(NamedTuple):
     empty: Sequence[int] = ()  # the rows that are nothing but separators
 
 
+class EndRow(NamedTuple):
+    line: int  # 0 if its source has none
+    cells: Mapping[int, object]  # those that may be text, by place; an index has places below 0
+
+
 class Source:
     """One file, DataFrame or stream."""
 
@@ -57,8 +62,8 @@ class Source:
         """The columns at `places`, about `rows` at a time. Those in `numbers` may come already parsed."""
         raise NotImplementedError
 
-    def last_row(self) -> tuple[int, Mapping[int, object]]:
-        """After a pass: the last row's line (0 if it has none), and its text by column. -1 is its index."""
+    def end_rows(self) -> dict[str, EndRow]:
+        """After a pass: the "first" row and the "last", if it has any."""
         raise NotImplementedError
 
     def views(self, groups: Sequence[Sequence[int]]) -> tuple[np.ndarray, ...] | None:
@@ -67,7 +72,10 @@ class Source:
 
     def head(self, places: Sequence[int]) -> dict[int, Cells]:
         """Enough of the first rows to judge by; fewer of them when they are wide."""
-        blocks = self.blocks(places, min(500, 20 + 5000 // len(self.names)), set(places)) if places else ()
+        numbers = (
+            () if self.options.date_format else set(places)
+        )  # As a number, 01.2020 would lose its zeros.
+        blocks = self.blocks(places, min(500, 20 + 5000 // len(self.names)), numbers) if places else ()
         return next((block.columns for block in blocks), dict.fromkeys(places, np.empty(0)))
 
     def texts(self, place: int) -> Iterator[Text]:

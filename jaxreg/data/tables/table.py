@@ -2,7 +2,6 @@
 
 import glob
 import os
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import takewhile
 from pathlib import Path
@@ -10,13 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from jaxreg.data.reading import ReadOptions
-from jaxreg.data.tables.cells import tidy
 from jaxreg.data.tables.files import File, find_files, readable
 from jaxreg.data.tables.kinds import Column, Converter, judge, survey
+from jaxreg.data.tables.margins import refuse_margins
 from jaxreg.data.tables.source import Source, rows_per_block
 from jaxreg.errors import InputError, option
 
-TOTAL = re.compile(r"(grand |sub)?totals?\b.*|(sum|mean|average|summe|gesamt|合计|总计):?", re.IGNORECASE)
 Matrices = tuple[np.ndarray, ...]
 
 
@@ -93,17 +91,10 @@ class Table:
             yield _joined(waiting, groups)
         report(1.0)
 
-    def refuse_footers(self) -> None:
-        """After a pass. A last row that is labelled as a total, or is a lone note, is no observation."""
+    def refuse_margins(self) -> None:
+        """After a pass."""
         for source in self._share:
-            line, cells = source.last_row()
-            filled = {j: tidy(cell) for j, cell in cells.items() if isinstance(cell, str) and cell.strip()}
-            for place, cell in filled.items():
-                is_note = line and len(filled) == 1 < len(source.names) and re.search(r"[^\W\d]:? ", cell)
-                if (TOTAL.fullmatch(cell) or is_note) and (place < 0 or _count(source, place, cell) < 2):
-                    where = f"{source.label}, line {line}" if line else source.label
-                    mend = source.options.how_to_skip(line) if line else "drop the row"
-                    raise InputError(f"{where}: the last row is a total or a note ({cell[:80]!r}); {mend}")
+            refuse_margins(source)
 
     def _converted(self, columns: list[Column], keep_empty: bool) -> Iterator[tuple[list[np.ndarray], float]]:
         """The columns as floats, a block at a time, with the fraction read so far."""
@@ -119,10 +110,6 @@ class Table:
                 if block.empty and not keep_empty:
                     floats = [np.delete(column, block.empty) for column in floats]
                 yield floats, (index + min(block.done, 1)) / len(self._share)
-
-
-def _count(source: Source, place: int, cell: str) -> int:
-    return sum(np.array([v == cell for v in values])[codes].sum() for values, codes in source.texts(place))
 
 
 def _joined(blocks: list[list[np.ndarray]], groups: Sequence[Sequence[Column]]) -> Matrices:

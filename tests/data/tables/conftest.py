@@ -36,7 +36,7 @@ def load():
         if columns is None:
             columns, left_out = table.choose(asked or table.names, asked=asked is not None)
         values = np.vstack([np.empty((0, len(columns))), *(matrix for (matrix,) in table.read([columns]))])
-        table.refuse_footers()
+        table.refuse_margins()
         names = [column.name for column in columns]
         return SimpleNamespace(table=table, columns=columns, names=names, left_out=left_out, values=values)
 

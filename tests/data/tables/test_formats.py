@@ -186,3 +186,15 @@ def test_a_dictionary_that_fills_its_index_type(load):
     for rows in slice(None), slice(2, None):
         levels = pa.DictionaryArray.from_arrays(codes[rows], [f"k{n:03}" for n in range(128)])
         assert_array_equal(load(pa.table({"k": levels}), ["k"]).values[:, 0], [1, np.nan, 0, 0][rows])
+
+
+def test_an_index_that_has_lost_its_metadata_is_not_the_target(load):
+    frame = pd.DataFrame({"x": [1.0, 2, 3], "y": [2.0, 4, 7]}, index=[5, 0, 3])
+    table = load(pa.table(frame).replace_schema_metadata()).table
+    assert (table.names, table.last_column()) == (("x", "y"), "y")
+
+
+def test_a_delta_table_is_refused(tmp_path, refusal):
+    (tmp_path / "_delta_log").mkdir()
+    pd.DataFrame({"x": [1.0]}).to_parquet(tmp_path / "part-0.parquet")
+    assert "Delta table" in refusal(tmp_path)

@@ -1,5 +1,7 @@
 """Numbers, categories, identifiers and dates, alike in every format."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -175,9 +177,12 @@ def test_money_that_may_be_in_thousands_needs_the_decimal_mark(load, refusal):
     assert_array_equal(load(frame, decimal=",").values[:, 0], [110000, 95500])
 
 
-@pytest.mark.parametrize("label", ["Total", " TOTAL: ", "Grand total", "Total sales", "Average"])
+@pytest.mark.parametrize(
+    "label", ["Total", " TOTAL: ", "Grand total", "Total sales", "Average", "UK Total", "Totale", "All"]
+)
 def test_a_total_in_any_column_is_refused(label, store, load, refusal):
     assert "total" in refusal(store(x=[1, 2, 3, 6], k=["a", "b", "a", label]), ["x"])
+    assert "first row is a total" in refusal(store(x=[6, 1, 2, 3], k=[label, "a", "b", "a"]), ["x"])
     assert len(load(store(x=[1, 2, 3, 6], k=["a", label, "a", label])).values) == 4
 
 
@@ -190,6 +195,34 @@ def test_a_total_in_the_index_is_refused(refusal):
     frame = pd.DataFrame({"x": [1.0, 2.0], "y": [3.0, 5.0]})
     frame.loc["Total"] = frame.sum()
     assert "total" in refusal(frame)
+
+
+def test_the_margin_of_a_pivot_table_is_refused(refusal):
+    frame = pd.DataFrame({"k": list("aabb"), "j": list("pqpq"), "x": [1.0, 2, 3, 4], "y": [2.0, 3, 5, 9]})
+    assert "'All'" in refusal(frame.pivot_table(["x", "y"], ["k", "j"], aggfunc="sum", margins=True))
+
+
+def test_a_date_can_mark_a_missing_value(store, load):
+    given = store(end=[date(1970, 1, 3), date(9999, 12, 31), date(1970, 1, 5)])
+    assert_array_equal(load(given, ["end"], na_values="9999-12-31").values[:, 0], [2, np.nan, 4])
+
+
+def test_a_mark_with_a_decimal_comma_holds_in_any_format(store, load):
+    assert_array_equal(
+        load(store(x=[1, -99.9, 2.5]), na_values=["-99,9", "1,000"]).values[:, 0], [1, np.nan, 2.5]
+    )
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d", "%m.%Y", "%m/%Y", "%YM%m"])
+def test_a_column_of_the_given_form_holds_dates(form, store, load):
+    given = store(month=pd.date_range("1970-01-01", periods=3, freq="MS").strftime(form))
+    assert_array_equal(load(given, ["month", "y"], date_format=form).values, [[0, 1.5], [31, 1.5], [59, 1.5]])
+    assert load(given, date_format=form).left_out == {"month": "dates"}
+
+
+def test_quarters_are_levels(store, load):
+    quarters = ("2020Q1", "2020Q2", "2020Q3", "2020Q4")
+    assert load(store(quarter=quarters * 3)).columns[0].levels == quarters
 
 
 def test_na_can_be_kept_as_a_level(store, load):

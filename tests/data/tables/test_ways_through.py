@@ -17,6 +17,9 @@ EXTRA_LINES = {
     "units and a total": HEADER + ",m2,EUR\n" + BODY + "Total,28,140\n,,\n",
     "a note below": HEADER + BODY + "\nSource: the 2024 survey\n",
     "padded notes below": HEADER + BODY + ",,\nSource: the 2024 survey,,\nAll prices are net,,\n",
+    "a total above": HEADER + "Total,28,140\n" + BODY,
+    "a heading below": HEADER + BODY + "Notes:,,\n",
+    "a note in Chinese": HEADER + BODY + "注：数据来源于统计局,,\n",
     "a note between": HEADER + BODY.replace("a,4", "second batch\na,4"),
     "a repeated header": HEADER + BODY.replace("a,4", HEADER + "a,4"),
     "a note with a quote": HEADER + BODY + '"Net" means after tax\n',
@@ -59,6 +62,14 @@ def test_names(header, write, load):
     result = load(write(header + BODY), names=["p", "q", "r"])
     assert (result.names, result.table.named) == (["p", "q", "r"], True)
     assert_array_equal(result.values, VALUES)
+
+
+@pytest.mark.parametrize(("header", "row"), [("a,b,c,d", "1,2,3,4"), ("a,b", "1,2")])
+def test_either_of_two_tables_can_be_skipped(header, row, write, load, refusal):
+    path = write(HEADER + BODY + f"{header}\n" + f"{row}\n" * 30)
+    first, second = re.findall(r"--skip-lines ([\d-]+)", refusal(path))
+    assert_array_equal(load(path, skip_lines=second).values, VALUES)
+    assert load(path, skip_lines=first).values.shape == (30, len(row.split(",")))
 
 
 def test_lines_and_names_are_not_for_frames(refusal):
