@@ -102,7 +102,9 @@ class Delimited(Source):
         """With semicolons either mark is likely, so fractions are sought however far down they are."""
         chunks = self._chunks(TOP_CHARS) if self.dialect.sep == ";" else ()
         later = (self.dialect.rows(chunk) for chunk in chunks if layout.FRACTION.search(chunk.text))
-        return layout.find_decimal(self.label, chain([top], later), must_show=self.dialect.sep == ";")
+        mark = layout.find_decimal(self.label, chain([top], later), must_show=self.dialect.sep == ";")
+        layout.refuse_grouped(self.label, top[:200], mark)
+        return mark
 
     def _chunks(self, size: int) -> Iterator[Chunk]:
         """Whole records: one whose quote is still open waits for the next chunk."""

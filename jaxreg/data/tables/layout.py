@@ -156,6 +156,19 @@ def find_decimal(label: str, chunks: Iterable[list[Row]], *, must_show: bool) ->
     return max(".,", key=votes.count)
 
 
+def refuse_grouped(label: str, rows: list[Row], decimal: str) -> None:
+    """Whoever writes 3.220 for a fraction writes 697.000, not 697. So there the mark may group thousands."""
+    grouped_or_small = re.compile(rf"-?[1-9]\d{{0,2}}([{decimal}]\d{{3}})?|0")
+    for column in zip(*(row.cells for row in rows), strict=False):
+        if all(grouped_or_small.fullmatch(cell.strip()) or cell.strip() in MISSING for cell in column):
+            cells = [cell.strip() for cell in column]
+            padded = next((cell for cell in cells if decimal in cell and cell.endswith("0")), None)
+            whole = next((cell for cell in cells if cell.isdigit() and len(cell) > 1), None)
+            if padded and whole:
+                doubt = f"{padded!r}, in a column with {whole!r}, could be a fraction or thousands"
+                raise InputError(f"{label}: {doubt}; {how_to_mark()}")
+
+
 def typical(rows: Sequence[list[str]]) -> list[list[str]]:
     """Some rows of data: they hold a value, come after any titles, and have the usual width."""
     valued = [row for row in rows if any(map(is_value, row))]
