@@ -36,14 +36,16 @@ _NUMBERS = ["l2", "cost", "gap", "r2", "condition_number", "residual_sd", "degre
 _NUMBERS += ["learning_rate", "max_learning_rate", "stable_rate"]
 _VECTORS = ("weights", "theta", "history", "stderr")
 
+JsonObject = dict[str, Any]
 
-def content_of(fit: Fit, covariance: bool = True) -> dict[str, Any]:
+
+def content_of(fit: Fit, covariance: bool = True) -> JsonObject:
     """For `document.write`. It names its own version, so that it may be part of any document."""
     content = {"version": MODEL.version, "model": _model(fit.predictor), "result": fit.to_dict()}
     return content | ({"covariance": _covariance(fit.sandwich)} if covariance and fit.sandwich else {})
 
 
-def fields_of(content: dict[str, Any], function: Model | None, init: PyTree) -> dict[str, Any]:
+def fields_of(content: JsonObject, function: Model | None, init: PyTree) -> dict[str, Any]:
     """Those of the Fit, from its content as it was read."""
     result = dict(content["result"])
     result |= {name: float(result[name]) for name in _NUMBERS}
@@ -57,7 +59,7 @@ def fields_of(content: dict[str, Any], function: Model | None, init: PyTree) -> 
     return result | {"predictor": _predictor(content["model"], function, init)}
 
 
-def _model(predictor: Predictor) -> dict[str, Any]:
+def _model(predictor: Predictor) -> JsonObject:
     features = predictor.design.features
     schema = vars(features.schema) | {"columns": list(map(vars, features.schema.columns))}
     model = {"schema": schema, "terms": features.terms, "origin": predictor.design.origin}
@@ -72,7 +74,7 @@ def _model(predictor: Predictor) -> dict[str, Any]:
     }
 
 
-def _covariance(sandwich: Sandwich) -> dict[str, Any]:
+def _covariance(sandwich: Sandwich) -> JsonObject:
     """A root may be rotated, so each is turned into a triangle, of half the size."""
     bread, meat = sandwich.bread, sandwich.meat
     with factorising(len(bread)):
@@ -94,17 +96,17 @@ def _triangle(root: Matrix) -> Matrix:
     return np.asarray(np.linalg.qr(root.T, mode="r")).T
 
 
-def _sandwich(saved: dict[str, Any]) -> Sandwich:
+def _sandwich(saved: JsonObject) -> Sandwich:
     bread, meat = _unpacked(saved["bread"]), saved["meat"] and _unpacked(saved["meat"])
     return Sandwich(bread, meat, float(saved["deviation"]), _array(saved["unseen"]), saved["has_precisions"])
 
 
-def _packed(lower: Matrix) -> dict[str, Any]:
+def _packed(lower: Matrix) -> JsonObject:
     values = lower[np.tri(*lower.shape, dtype=np.bool)].astype("<f8", copy=False)
     return {"shape": lower.shape, "lower": b64encode(values.tobytes()).decode()}
 
 
-def _unpacked(saved: dict[str, Any]) -> Matrix:
+def _unpacked(saved: JsonObject) -> Matrix:
     (rows, columns), values = saved["shape"], np.frombuffer(b64decode(saved["lower"]), "<f8")
     if not 0 < columns <= rows or len(values) != rows * columns - columns * (columns - 1) // 2:
         raise ValueError(f"{len(values)} numbers do not fill a triangle of shape {saved['shape']}")
@@ -113,7 +115,7 @@ def _unpacked(saved: dict[str, Any]) -> Matrix:
     return lower
 
 
-def _inference_of_old(result: dict[str, Any]) -> dict[str, str]:
+def _inference_of_old(result: JsonObject) -> dict[str, str]:
     """Versions 1 and 2 had classical standard errors, for the squared loss only."""
     if result["stderr"] is not None:
         return {"cov_type": "nonrobust"}
@@ -124,7 +126,7 @@ def _inference_of_old(result: dict[str, Any]) -> dict[str, str]:
     return {}
 
 
-def _loss_of_version_1(result: dict[str, Any]) -> str:
+def _loss_of_version_1(result: JsonObject) -> str:
     """It was not saved. But only the logistic loss had no R², and only least squares had a gap."""
     return "logistic" if math.isnan(result["r2"]) else "function" if math.isnan(result["gap"]) else "squared"
 
@@ -133,7 +135,7 @@ def _array(values: object) -> np.ndarray | None:
     return None if values is None else np.array(values, float)
 
 
-def _predictor(model: dict[str, Any], function: Model | None, init: PyTree) -> Predictor:
+def _predictor(model: JsonObject, function: Model | None, init: PyTree) -> Predictor:
     schema = dict(model["schema"])
     schema["columns"] = [Column(**each | {"levels": tuple(each["levels"])}) for each in schema["columns"]]
     schema |= {name: tuple(schema.get(name, ())) for name in ("columns", "layout", "na_values", "set_aside")}
