@@ -64,9 +64,8 @@ class Columnar(Source):
         super().__init__(label, [*schema.names, *partition], options, named=True)
         self.schema, pandas = schema, schema.pandas_metadata or {}
         # Other libraries keep pandas' index as a column, and drop the metadata that say so.
-        index = pandas.get("index_columns") or [
-            name for name in schema.names if name.startswith("__index_level_")
-        ]
+        unnamed = [name for name in schema.names if name.startswith("__index_level_")]
+        index = pandas.get("index_columns") or unnamed
         self.index = {j for j, name in enumerate(schema.names) if name in index}
         self.appended = dict(enumerate(partition.values(), len(schema)))
         encoded = {j: kind for j, kind in enumerate(schema.types) if pa.types.is_dictionary(kind)}

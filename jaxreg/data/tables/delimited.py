@@ -39,8 +39,8 @@ class Delimited(Source):
         if not (top := self.dialect.rows(lines)):
             raise self._stray(lines.lines[0]) if '"' in lines.text else InputError(f"{self.label} is empty")
         header, start = layout.find_header(self.label, top, options)
-        first = start - any(header)
-        layout.refuse_table_above(self.label, top[:first], top[first].line, options)
+        above = start - 1 if any(header) else start  # how many rows are no part of the table
+        layout.refuse_table_above(self.label, top[:above], top[above].line, options)
         data = [row.cells for row in top[start:]] or [header]
         super().__init__(self.label, self._names(header, data), options, named=any([*header, *options.names]))
         if start:

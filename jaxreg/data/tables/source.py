@@ -72,9 +72,8 @@ class Source:
 
     def head(self, places: Sequence[int]) -> dict[int, Cells]:
         """Enough of the first rows to judge by; fewer of them when they are wide."""
-        numbers = (
-            () if self.options.date_format else set(places)
-        )  # As a number, 01.2020 would lose its zeros.
+        # As a number, the date 01.2020 would lose its zeros.
+        numbers = () if self.options.date_format else set(places)
         blocks = self.blocks(places, min(500, 20 + 5000 // len(self.names)), numbers) if places else ()
         return next((block.columns for block in blocks), dict.fromkeys(places, np.empty(0)))
 
